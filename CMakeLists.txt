@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+project(Headrace VERSION 0.1.0 LANGUAGES CXX)
+
+set(HEADRACE_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
+set_property(CACHE HEADRACE_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(HEADRACE_SANITIZE "" CACHE STRING "A value for -fsanitize=")
+option(HEADRACE_TESTS "Build the tests" OFF)
+option(HEADRACE_BENCH "Build the benchmarks" OFF)
+option(HEADRACE_EXAMPLES "Build the examples" OFF)
+option(HEADRACE_PYTHON "Build the Python package" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(Threads REQUIRED)
+
+# For the project's own code that uses headers outside include/.
+add_library(headrace_internal INTERFACE)
+target_include_directories(headrace_internal INTERFACE include src .)
+target_link_libraries(headrace_internal INTERFACE fmt::fmt Threads::Threads)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp placement/*.cpp)
+add_library(headrace SHARED ${sources})
+add_library(Headrace::headrace ALIAS headrace)
+target_compile_features(headrace PUBLIC cxx_std_20)
+target_include_directories(headrace PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(headrace PRIVATE $<BUILD_INTERFACE:headrace_internal> Eigen3::Eigen hwy::hwy ${CMAKE_DL_LIBS})
+target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)
+
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
+# Kernels are optimized in every build type, and fuse a multiply with an add only where they say so.
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off;-fno-math-errno")
+
+if(HEADRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
