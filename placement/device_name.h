@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "headrace/device_spec.h"
+
+namespace headrace {
+
+// "/gpu:0" becomes "/device:GPU:0". Throws ValueError for a malformed name.
+std::string canonical_device_name(std::string_view name);
+
+// The canonical name that has the fields of `inner`, and those of `outer` where it has none. Throws ValueError.
+std::string merge_device_request(std::string_view outer, std::string_view inner);
+
+}  // namespace headrace
