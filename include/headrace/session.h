@@ -19,19 +19,37 @@ struct RunOptions {
   std::function<bool()> interrupted;
 };
 
-struct RunMetadata;
+// What a run did. Counts are added to those already here.
+struct RunMetadata {
+  std::int64_t segments = 0;       // Compiled segments that ran.
+  std::int64_t launches = 0;       // Their steps.
+  std::int64_t compilations = 0;   // Segments that had to be compiled.
+  std::int64_t bindings = 0;       // Segments that met new sizes.
+  std::int64_t device_copies = 0;  // Tensors moved between devices, feeds and results included.
+  std::int64_t replays = 0;        // Segments that ran as a captured CUDA graph.
+};
+
+// Supplies the memory of results, such as NumPy's.
+class ResultAllocator {
+ public:
+  virtual ~ResultAllocator() = default;
+  // Memory for fetch `index`, aligned to its element size, or null to decline. Called on the thread of the run.
+  virtual void* allocate(int index, DType dtype, const Shape& shape) = 0;
+};
 
 // A run whose feeds, fetches and targets are fixed, so that calling it looks nothing up. Safe from many threads.
 class Callable {
  public:
-  // Feeds are read in place and never written. Each result owns its memory.
+  // Feeds are read in place and never written. Each result owns its memory, unless `allocator` gave it: such a result
+  // has no owner(). The allocator is asked at most once a result, and only where that saves a copy.
   void run(std::span<const Tensor> feeds, std::span<Tensor> results, const RunOptions* options = nullptr,
-           RunMetadata* metadata = nullptr) const;
+           RunMetadata* metadata = nullptr, ResultAllocator* allocator = nullptr) const;
   // True if a run with these feeds is already compiled, cannot wait and takes a few microseconds.
   bool is_brief(std::span<const Tensor> feeds) const;
 
  private:
   friend class Session;
+  friend class CallableState;
   std::shared_ptr<class CallableState> state_;
 };
 
