@@ -18,6 +18,17 @@ struct Machine {
   std::function<bool(const Node&, std::string_view device_type)> has_kernel;
 };
 
+// Why a node is where it is.
+enum class PlacementReason {
+  kDefault,           // The best device: nothing asked for another.
+  kRequested,         // Its own request.
+  kColocated,         // It shares a device with a variable that it writes, or through colocate_with.
+  kLacksKernel,       // The best device that has a kernel for it.
+  kFollowsInput,      // It needs only its input's shape.
+  kFollowsConsumers,  // It has no inputs, and all that use it are there.
+  kFellBack,          // Its request or its colocation could not be met.
+};
+
 // Assigns a growing graph's nodes to devices. Not thread-safe.
 class Placer {
  public:
@@ -28,8 +39,9 @@ class Placer {
   // Places and logs the nodes added since the last call, at a cost that depends on their number alone. Then throws
   // if any of the `needed` nodes has no device.
   void place(std::span<const Node* const> needed);
-  // An index into the machine's devices.
+  // An index into the machine's devices, which never changes. Throws for a node that has no device.
   int device_of(const Node& node) const;
+  PlacementReason reason_of(const Node& node) const;
 
  private:
   struct State;
