@@ -1,8 +1,10 @@
 #pragma once
 
+#include <any>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -45,10 +47,14 @@ using Attr = std::variant<std::int64_t, double, bool, std::string, DType, Partia
                           std::vector<PartialShape>, const Block*>;
 using Attrs = std::map<std::string, Attr, std::less<>>;
 
+// The elements of a small integer tensor, as far as they are known while a graph is built.
+using PartialInts = std::vector<std::optional<std::int64_t>>;
+
 struct OutputType {
   DType dtype = DType::kInvalid;
   PartialShape shape = PartialShape::unknown();
   bool is_ref = false;
+  std::optional<PartialInts> elements;
 };
 
 // An op in a graph. Its inputs and attributes never change once it is added.
@@ -109,7 +115,8 @@ class Graph {
  public:
   Graph();
 
-  // Checks types and shapes, and applies the calling thread's scopes. An empty name means the op's own.
+  // Checks types and shapes, and applies the calling thread's scopes. An empty name means the op's own; one
+  // that ends in '/' is used exactly. Attributes that give the inputs' types and number may be left out.
   Node* add(std::string_view op, std::vector<Output> inputs, Attrs attrs = {}, std::string_view name = {}) const;
   // A new block inside the calling thread's current one. The graph owns it.
   Block* add_block() const;
@@ -119,6 +126,23 @@ class Graph {
   std::vector<Node*> nodes(int first = 0) const;
   // Null if there is none.
   Node* find(std::string_view name) const;
+
+  // `name` under the calling thread's name scope, with a suffix if it is taken.
+  std::string unique_name(std::string_view name, bool mark_as_used = true) const;
+  // The calling thread's name scope, with no final '/', and its block, which is null at the top level.
+  std::string current_name_scope() const;
+  const Block* current_block() const;
+
+  void add_to_collection(std::string_view key, std::any item) const;
+  std::vector<std::any> collection(std::string_view key) const;
+  void clear_collection(std::string_view key) const;
+  std::vector<std::string> collection_keys() const;
+
+  std::optional<std::int64_t> seed() const;
+  void set_seed(std::optional<std::int64_t> seed) const;
+  // From now on, adding a node or changing a collection throws FailedPrecondition.
+  void finalize() const;
+  bool is_finalized() const;
 
   bool operator==(const Graph&) const = default;
 
@@ -132,6 +156,10 @@ class Graph {
 // The calling thread's innermost default graph, else the global one.
 Graph default_graph();
 void reset_default_graph();
+
+// Supplies Node::location for the nodes that the calling thread adds. Returns the previous hook, which may be null.
+using LocationHook = std::string (*)();
+LocationHook set_location_hook(LocationHook hook);
 
 inline DType Output::dtype() const { return node->output_types()[index].dtype; }
 inline const PartialShape& Output::shape() const { return node->output_types()[index].shape; }

@@ -66,6 +66,26 @@ const ArgDef& input_def(const Node& node, int index);
 
 // Thread-safe. Throws AlreadyExists for a name that is taken.
 const OpDef& register_op(OpDef op);
+
+struct OpRules {
+  unsigned traits = kNoTraits;
+  std::function<void(Inference&)> infer;  // Without it the outputs' shapes are unknown.
+  std::function<void(Backprop&)> gradient;
+  std::function<void(Lowering&)> lower;
+};
+
+// Registers an op from a signature such as
+//   "ConcatV2(values: N * T, axis: static Tidx) -> (output: T) {N: int; T: type; Tidx: index = int32}".
+// An argument is `name: [ref | static] [count *] type`, where the type is a dtype or an attribute. An attribute is
+// `name: kind [= default]`. The kinds are int, float, bool, string, shape, tensor, block, ints, floats, strings, types,
+// shapes, type, and sets of types joined by '|': dtypes, floating, integer, numeric and index (int32 or int64).
+const OpDef& define_op(std::string_view signature, OpRules rules);
+
+// At namespace scope, defines a file's ops as its library is loaded.
+struct OpFamily {
+  explicit OpFamily(void (*define)()) { define(); }
+};
+
 // Null if there is none.
 const OpDef* find_op(std::string_view name);
 // Sorted by name.

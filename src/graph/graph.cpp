@@ -1,0 +1,227 @@
+#include "headrace/graph.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/fail.h"
+#include "graph/graph_state.h"
+#include "graph/signature.h"
+#include "graph/thread_scopes.h"
+#include "headrace/inference.h"
+
+namespace headrace {
+namespace {
+
+thread_local LocationHook location_hook = nullptr;
+
+std::string lower_case(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
+}
+
+void check_visible(const Node& used, const Block* from) {
+  while (from != used.block() && from != nullptr) from = from->parent;
+  if (from != used.block()) {
+    fail_value("'{}' was built inside a branch or loop body, and cannot be used outside it", used.name());
+  }
+}
+
+// The nodes that a new node must share a device with, the innermost request first.
+std::vector<const Node*> neighbours_of(const Node& node, const ThreadScopes* scopes) {
+  std::vector<const Node*> neighbours;
+  for (int i = 0; i < std::ssize(node.inputs()); ++i) {
+    if (node.inputs()[i].is_ref() && input_def(node, i).is_ref) neighbours.push_back(node.inputs()[i].node);
+  }
+  // Of several variables, the first is the one that the op is about.
+  neighbours.resize(std::min<std::size_t>(neighbours.size(), 1));
+  if (scopes != nullptr) neighbours.insert(neighbours.end(), scopes->colocation.rbegin(), scopes->colocation.rend());
+  return neighbours;
+}
+
+}  // namespace
+
+LocationHook set_location_hook(LocationHook hook) { return std::exchange(location_hook, hook); }
+
+std::string Output::name() const { return fmt::format("{}:{}", node->name(), index); }
+
+Graph Node::graph() const { return Graph(graph_->shared_from_this()); }
+
+const Attr& Node::attr(std::string_view name) const {
+  const auto found = attrs_.find(name);
+  if (found == attrs_.end()) fail_value("{} '{}' has no attribute '{}'", op_->name, name_, name);
+  return found->second;
+}
+
+void Node::refine_shape(int index, const PartialShape& shape) {
+  if (index < 0 || index >= output_count()) fail_value("'{}' has no output {}", name_, index);
+  PartialShape& known = output_types_[index].shape;
+  if (PartialShape merged = merge_shapes(known, shape); merged != known) known = std::move(merged);
+}
+
+void GraphState::require_mutable() const {
+  if (finalized) fail(Code::kFailedPrecondition, "Graph is finalized and cannot be modified.");
+}
+
+Node* GraphState::insert(std::unique_ptr<Node> node) {
+  const std::lock_guard lock(mutex);
+  if (!nodes_by_name.try_emplace(node->name_, node.get()).second) {
+    fail_value("the graph already has a node named '{}'", node->name_);
+  }
+  node->id_ = static_cast<int>(nodes.size());
+  return nodes.emplace_back(std::move(node)).get();
+}
+
+Graph::Graph() : state_(std::make_shared<GraphState>()) {}
+
+Node* Graph::add(std::string_view op, std::vector<Output> inputs, Attrs attrs, std::string_view name) const {
+  state_->require_mutable();
+  const auto scopes = open_scopes(*this);
+  auto node = std::make_unique<Node>();
+  node->graph_ = state_.get();
+  node->op_ = find_op(op);
+  if (node->op_ == nullptr) fail(Code::kNotFound, "there is no op named '{}'", op);
+  if (name.empty()) name = op;
+  check_name(name, scopes && !scopes->name.empty());
+  if (name.ends_with('/')) {
+    node->name_ = name.substr(0, name.size() - 1);
+    const std::lock_guard lock(state_->mutex);
+    state_->name_uses.try_emplace(lower_case(node->name_), 1);
+  } else {
+    node->name_ = unique_name(name);
+  }
+  if (location_hook != nullptr) node->location_ = location_hook();
+  node->inputs_ = std::move(inputs);
+  node->attrs_ = std::move(attrs);
+  if (scopes) {
+    node->block_ = scopes->block;
+    node->control_inputs_ = scopes->control_inputs;
+  }
+
+  try {
+    for (const Output& input : node->inputs_) {
+      if (!input || input.index < 0 || input.index >= input.node->output_count()) fail_value("an input is missing");
+      if (input.node->graph_ != state_.get()) fail_value("input '{}' belongs to another graph", input.name());
+      check_visible(*input.node, node->block_);
+    }
+    for (const Node* control : node->control_inputs_) check_visible(*control, node->block_);
+    complete_attrs(*node->op_, node->inputs_, node->attrs_);
+    node->output_types_ = declared_outputs(*node->op_, node->attrs_);
+    Inference inference(*node, node->output_types_);
+    if (node->op_->infer) node->op_->infer(inference);
+  } catch (Error& error) {
+    error.attribute_to(op, node->name_, node->location_);
+    throw;
+  }
+
+  const auto neighbours = neighbours_of(*node, scopes.get());
+  const bool writes_variable = neighbours.size() > (scopes ? scopes->colocation.size() : 0);
+  if (scopes && !writes_variable) {
+    // A copy, because a device function may open scopes of its own.
+    const auto devices = scopes->devices;
+    for (auto function = devices.rbegin(); function != devices.rend(); ++function) node->device_ = (*function)(*node);
+  }
+  if (const auto placed = std::ranges::find_if(neighbours, [](const Node* other) { return !other->device().empty(); });
+      placed != neighbours.end()) {
+    node->device_ = (*placed)->device();
+  }
+  auto& groups = node->colocation_;
+  for (const Node* neighbour : neighbours) std::ranges::move(colocation_groups(*neighbour), std::back_inserter(groups));
+  std::ranges::sort(groups);
+  groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
+  return state_->insert(std::move(node));
+}
+
+Block* Graph::add_block() const {
+  state_->require_mutable();
+  const Block* parent = current_block();
+  const std::lock_guard lock(state_->mutex);
+  return &state_->blocks.emplace_back(Block{.parent = parent});
+}
+
+int Graph::size() const {
+  const std::lock_guard lock(state_->mutex);
+  return static_cast<int>(state_->nodes.size());
+}
+
+std::vector<Node*> Graph::nodes(int first) const {
+  const std::lock_guard lock(state_->mutex);
+  std::vector<Node*> nodes;
+  for (std::size_t id = std::max(first, 0); id < state_->nodes.size(); ++id) nodes.push_back(state_->nodes[id].get());
+  return nodes;
+}
+
+Node* Graph::find(std::string_view name) const {
+  const std::lock_guard lock(state_->mutex);
+  const auto found = state_->nodes_by_name.find(name);
+  return found == state_->nodes_by_name.end() ? nullptr : found->second;
+}
+
+std::string Graph::unique_name(std::string_view name, bool mark_as_used) const {
+  std::string full = current_name_scope();
+  if (!full.empty()) full += '/';
+  full += name;
+  const std::string key = lower_case(full);
+  const std::lock_guard lock(state_->mutex);
+  auto& uses = state_->name_uses;
+  const auto found = uses.find(key);
+  std::string suffix;
+  if (found != uses.end()) {
+    int number = found->second;
+    do suffix = '_' + std::to_string(number++);
+    while (uses.contains(key + suffix));
+    if (mark_as_used) found->second = number;
+  }
+  if (mark_as_used) uses.emplace(key + suffix, 1);
+  return full + suffix;
+}
+
+std::string Graph::current_name_scope() const {
+  const auto scopes = open_scopes(*this);
+  return scopes ? scopes->name : std::string();
+}
+
+const Block* Graph::current_block() const {
+  const auto scopes = open_scopes(*this);
+  return scopes ? scopes->block : nullptr;
+}
+
+void Graph::add_to_collection(std::string_view key, std::any item) const {
+  state_->require_mutable();
+  const std::lock_guard lock(state_->mutex);
+  state_->collections[std::string(key)].push_back(std::move(item));
+}
+
+std::vector<std::any> Graph::collection(std::string_view key) const {
+  const std::lock_guard lock(state_->mutex);
+  const auto found = state_->collections.find(key);
+  return found == state_->collections.end() ? std::vector<std::any>() : found->second;
+}
+
+void Graph::clear_collection(std::string_view key) const {
+  state_->require_mutable();
+  const std::lock_guard lock(state_->mutex);
+  state_->collections.erase(std::string(key));
+}
+
+std::vector<std::string> Graph::collection_keys() const {
+  const std::lock_guard lock(state_->mutex);
+  std::vector<std::string> keys;
+  for (const auto& [key, items] : state_->collections) keys.push_back(key);
+  return keys;
+}
+
+std::optional<std::int64_t> Graph::seed() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->seed;
+}
+
+void Graph::set_seed(std::optional<std::int64_t> seed) const {
+  const std::lock_guard lock(state_->mutex);
+  state_->seed = seed;
+}
+
+void Graph::finalize() const { state_->finalized = true; }
+
+bool Graph::is_finalized() const { return state_->finalized; }
+
+}  // namespace headrace
