@@ -8,7 +8,7 @@ namespace headrace::cpu {
 
 // `k` consecutive steps of a sum, starting at these offsets from A and B.
 struct Term {
-  std::int64_t a_offset = 0, b_offset = 0, k = 0;
+  std::int64_t a_offset, b_offset, k;
 };
 
 // For each row r and each column j below `columns`,

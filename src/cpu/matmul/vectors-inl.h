@@ -37,41 +37,70 @@ HWY_INLINE T opaque(T value) {
 }
 
 // Reads and writes the first lanes of a vector and touches no memory past them. The other lanes load as zero.
-template <class T>
+template <class T, class D = Tag<T>>
 class FirstLanes {
  public:
-  HWY_INLINE explicit FirstLanes(int count) : mask_(hn::FirstN(Tag<T>(), count)), count_(count) {}
+  HWY_INLINE explicit FirstLanes(int count) : mask_(hn::FirstN(D(), count)), count_(count) {}
 
-  HWY_INLINE Vector<T> load(const T* from) const {
-    if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::MaskedLoad(mask_, Tag<T>(), from);
-    return HWY_LIKELY(count_ == kLanes<T>) ? hn::LoadU(Tag<T>(), from) : load_singly(from, count_);
-  }
-
-  HWY_INLINE void store(Vector<T> value, T* to) const {
-    if constexpr (kCheapMasks) return hn::BlendedStore(value, mask_, Tag<T>(), to);
-    HWY_LIKELY(count_ == kLanes<T>) ? hn::StoreU(value, Tag<T>(), to) : store_singly(value, to, count_);
-  }
-
- private:
-  static HWY_INLINE Vector<T> load_singly(const T* from, int count) {
-    Vector<T> value = hn::Zero(Tag<T>());
-    HEADRACE_UNROLL for (int i = 0; i < kLanes<T> - 1; ++i) {
-      if (i < count) value = hn::InsertLane(value, i, from[i]);
+  HWY_INLINE hn::Vec<D> load(const T* from) const {
+    if constexpr (kMasksLoads) return hn::MaskedLoad(mask_, D(), from);
+    if (HWY_LIKELY(count_ == kSize)) return hn::LoadU(D(), from);
+    hn::Vec<D> value = hn::Zero(D());
+    HEADRACE_UNROLL for (int i = 0; i < kSize - 1; ++i) {
+      if (i < count_) value = hn::InsertLane(value, i, from[i]);
     }
     return value;
   }
 
-  static HWY_NOINLINE void store_singly(Vector<T> value, T* to, int count) {
-    HWY_ALIGN T lanes[kLanes<T>];
-    hn::Store(value, Tag<T>(), lanes);
-    HEADRACE_UNROLL for (int i = 0; i < kLanes<T> - 1; ++i) {
-      if (i < count) to[i] = lanes[i];
-    }
+  HWY_INLINE void store(hn::Vec<D> value, T* to) const {
+    if constexpr (kCheapMasks) return hn::BlendedStore(value, mask_, D(), to);
+    if (HWY_LIKELY(count_ == kSize)) return hn::StoreU(value, D(), to);
+    store_halves(D(), value, to, count_);
   }
 
-  hn::Mask<Tag<T>> mask_;
+ private:
+  static constexpr int kSize = static_cast<int>(hn::MaxLanes(D()));
+  static constexpr bool kMasksLoads = kCheapMasks || (HWY_TARGET == HWY_AVX2 && kSize == kLanes<T>);
+
+  template <class Whole>
+  static HWY_INLINE void store_halves(Whole /*d*/, [[maybe_unused]] hn::Vec<Whole> value, [[maybe_unused]] T* to,
+                                      [[maybe_unused]] int count) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (constexpr int kHalf = hn::MaxLanes(Whole()) / 2; kHalf > 0) {
+      const hn::Half<Whole> half;
+      auto rest = hn::LowerHalf(half, value);
+      if (count & kHalf) {
+        hn::StoreU(rest, half, to);
+        rest = hn::UpperHalf(half, value);
+        to += kHalf;
+      }
+      store_halves(half, rest, to, count);
+    }
+#endif
+  }
+
+  hn::Mask<D> mask_;
   int count_;
 };
+
+// Every other lane of `first`, then of `second`.
+template <class T>
+HWY_INLINE Vector<T> even_lanes(Vector<T> first, [[maybe_unused]] Vector<T> second) {
+#if HWY_TARGET == HWY_SCALAR
+  return first;
+#else
+  return hn::ConcatEven(Tag<T>(), second, first);
+#endif
+}
+
+template <class T>
+HWY_INLINE Vector<T> odd_lanes([[maybe_unused]] Vector<T> first, Vector<T> second) {
+#if HWY_TARGET == HWY_SCALAR
+  return second;
+#else
+  return hn::ConcatOdd(Tag<T>(), second, first);
+#endif
+}
 
 // A position in each of kRows equally spaced rows, held as one address for every four.
 template <class T, int kRows>

@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <bit>
+
+#include "core/fail.h"
+#include "core/memory.h"
+#include "cpu/matmul/product.h"
+#include "cpu/routine.h"
+#include "cpu/scratch.h"
+
+namespace headrace::cpu {
+namespace matmul {
+namespace {
+
+#ifndef KNOB
+#define KNOB(name, value) constexpr std::int64_t name = value
+#endif
+// Less work than this is done before a second thread could help.
+KNOB(kCyclesPerThread, 25'000);
+// Above this, a thread's share is cut further, so that a faster thread can take some over.
+KNOB(kCyclesPerTask, 1'000'000);
+// With an epilogue, a task keeps its unfinished sums in this much scratch memory.
+KNOB(kSumBytes, 512 << 10);
+// An output up to this size is shared between threads along k.
+KNOB(kSmallOutput, 128 * 128);
+// The blocks that are added one after another. Longer sums continue pairwise.
+constexpr std::int64_t kMostChainedBlocks = 64;
+// Tasks start at multiples of this, which most tile heights divide.
+constexpr std::int64_t kRowUnit = 12;
+
+// Shares a batch of products between threads.
+template <class T>
+class MatMul final : public Routine {
+ public:
+  MatMul(const ir::Kernel& kernel, const RoutineOptions& options)
+      : problem_(kernel),
+        product_(problem_),
+        cycles_(estimate_cycles()),
+        parts_(count_parts()),
+        wants_packing_(options.reuse != Reuse::kNone && problem_.has_one_b),
+        serial_grid_(make_grid(1, options.has_epilogue)) {}
+
+  Packing packing() const override { return wants_packing_ ? product_.packing() : Packing{}; }
+
+  void pack(const void* weights, void* packed, Workers workers) const override {
+    const std::int64_t panels = product_.panel_count();
+    const std::int64_t chunks = std::min(panels, threads_for(problem_.k * problem_.n / 4, workers));
+    workers.for_each(chunks, [&](std::int64_t chunk) {
+      product_.pack(static_cast<const T*>(weights), static_cast<T*>(packed), piece(panels, chunk, chunks));
+    });
+  }
+
+  void run(const Call& call) const override {
+    if (cycles_ == 0) return;
+    const std::int64_t threads = threads_for(cycles_, call.workers);
+    const Workers workers = threads > 1 ? call.workers : Workers();
+    const Grid grid = threads > 1 ? make_grid(threads, call.epilogue != nullptr) : serial_grid_;
+    const std::int64_t tasks = problem_.batches * parts_ * grid.rows * grid.columns;
+    if (tasks == 1) return product_.compute(whole_task(call));
+    if (parts_ == 1) return workers.for_each(tasks, [&](std::int64_t index) { run_task(call, grid, index, nullptr); });
+    const Scratch sums(problem_.batches * parts_ * problem_.m * problem_.n * sizeof(T));
+    workers.for_each(tasks, [&](std::int64_t index) { run_task(call, grid, index, sums.data<T>()); });
+    add_parts(call, sums.data<T>());
+  }
+
+ private:
+  // How many ways each product's rows and panels are cut.
+  struct Grid {
+    std::int64_t rows = 1, columns = 1;
+  };
+
+  static std::int64_t threads_for(std::int64_t cycles, Workers workers) {
+    return cycles < 2 * kCyclesPerThread ? 1 : std::min<std::int64_t>(workers.count(), cycles / kCyclesPerThread);
+  }
+
+  // Two multiply-adds of whole vectors a cycle, and 32 bytes of operands.
+  std::int64_t estimate_cycles() const {
+    const double m = problem_.m, n = problem_.n, k = problem_.k;
+    if (problem_.batches * m * n == 0) return 0;
+    const double one = m * n * k / (2 * micro_kernels<T>().lanes) + (m * k + k * n + m * n) * sizeof(T) / 32 + 100;
+    return static_cast<std::int64_t>(std::min(problem_.batches * one, 1e18));
+  }
+
+  // The pieces of k that are summed apart. It fixes the result's bits, so the number of threads plays no part.
+  std::int64_t count_parts() const {
+    const std::int64_t blocks = product_.block_count();
+    std::int64_t parts = ceil_div(blocks, kMostChainedBlocks);
+    if (problem_.batches * problem_.m * problem_.n <= kSmallOutput &&
+        problem_.k >= 4 * std::max(problem_.m, problem_.n)) {
+      parts = std::max(parts, std::min({blocks / 2, cycles_ / (2 * kCyclesPerThread), std::int64_t{16}}));
+    }
+    return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(parts)));
+  }
+
+  Grid make_grid(std::int64_t threads, bool has_epilogue) const {
+    if (cycles_ == 0) return {};
+    const std::int64_t m = problem_.m, n = problem_.n, panels = product_.panel_count(), units = ceil_div(m, kRowUnit);
+    Grid grid{1, ceil_div(panels, product_.cached_panels())};
+    if (has_epilogue && product_.block_count() > 1) {
+      grid.rows = std::min(units, ceil_div(m * ceil_div(n, grid.columns) * sizeof(T), kSumBytes));
+    }
+    if (threads == 1) return grid;
+    const std::int64_t wanted = threads * std::clamp<std::int64_t>(cycles_ / (threads * kCyclesPerTask), 1, 4);
+    // Each cut makes one more task read the other operand, so the longer side is cut.
+    while (true) {
+      const std::int64_t tasks = problem_.batches * parts_ * grid.rows * grid.columns;
+      if (tasks >= wanted && (tasks % threads == 0 || tasks >= 8 * threads)) break;
+      const bool can_cut_rows = grid.rows < units, can_cut_columns = grid.columns < panels;
+      if (!can_cut_rows && !can_cut_columns) break;
+      const bool is_tall = m * grid.columns >= n * grid.rows;
+      const bool is_uneven = panels % (grid.columns + 1) != 0 && panels < 8 && units >= 8 * grid.rows;
+      ++(can_cut_rows && (is_tall || is_uneven || !can_cut_columns) ? grid.rows : grid.columns);
+    }
+    return grid;
+  }
+
+  Task<T> whole_task(const Call& call) const {
+    return {.operands = call.operands,
+            .packed = static_cast<const T*>(call.packed),
+            .rows = {0, problem_.m},
+            .panels = {0, product_.panel_count()},
+            .blocks = {0, product_.block_count()},
+            .c = static_cast<T*>(call.operands[problem_.inputs]),
+            .c_row_stride = problem_.c_row_stride,
+            .epilogue = call.epilogue};
+  }
+
+  // With `sums`, the task writes there, as [batch][part][m][n].
+  void run_task(const Call& call, Grid grid, std::int64_t index, T* sums) const {
+    const std::int64_t m = problem_.m, n = problem_.n, cells = grid.rows * grid.columns;
+    const std::int64_t cell = index % cells, matrix = index / cells, batch = matrix / parts_;
+    // Neighbouring tasks go to one thread, which should own a stretch of the longer side.
+    const bool is_tall = m >= n;
+    const Range units = piece(ceil_div(m, kRowUnit), is_tall ? cell / grid.columns : cell % grid.rows, grid.rows);
+    Task<T> task = whole_task(call);
+    task.rows = {units.begin * kRowUnit, std::min(units.end * kRowUnit, m)};
+    task.panels = piece(task.panels.end, is_tall ? cell % grid.columns : cell / grid.rows, grid.columns);
+    task.blocks = piece(task.blocks.end, matrix % parts_, parts_);
+    task.rows_before = batch * m;
+    if (sums) {
+      task.c = sums + matrix * m * n;
+      task.c_row_stride = n;
+      task.epilogue = nullptr;
+    } else if (!call.epilogue) {
+      task.c += problem_.batch_offset(problem_.inputs, batch);
+    }
+    if (batch == 0) return product_.compute(task);
+    const Scratch inputs(problem_.inputs * sizeof(void*));
+    for (int i = 0; i < problem_.inputs; ++i) {
+      inputs.data<void*>()[i] = static_cast<T*>(call.operands[i]) + problem_.batch_offset(i, batch);
+    }
+    task.operands = inputs.data<void*>();
+    product_.compute(task);
+  }
+
+  void add_parts(const Call& call, T* sums) const {
+    const std::int64_t m = problem_.m, n = problem_.n, size = m * n;
+    const std::int64_t strip = ceil_div(4096, n), strips = ceil_div(m, strip);
+    const Workers workers =
+        threads_for(problem_.batches * parts_ * size / 2, call.workers) > 1 ? call.workers : Workers();
+    workers.for_each(problem_.batches * strips, [&](std::int64_t index) {
+      const std::int64_t batch = index / strips, row = index % strips * strip, rows = std::min(strip, m - row);
+      T* total = sums + batch * parts_ * size + row * n;
+      for (std::int64_t gap = 1; gap < parts_; gap *= 2) {
+        movers_.add(total + gap * size, 2 * gap * size, total, 2 * gap * size, parts_ / (2 * gap), rows * n);
+      }
+      if (call.epilogue) return (*call.epilogue)({total, n, batch * m + row, rows, 0, n});
+      T* c = static_cast<T*>(call.operands[problem_.inputs]) + problem_.batch_offset(problem_.inputs, batch);
+      movers_.copy(total, n, c + row * problem_.c_row_stride, problem_.c_row_stride, rows, n);
+    });
+  }
+
+  Problem problem_;
+  Product<T> product_;
+  const Movers<T>& movers_ = movers<T>();
+  std::int64_t cycles_;  // 0 if the output is empty.
+  std::int64_t parts_;   // A power of two.
+  bool wants_packing_;
+  Grid serial_grid_;
+};
+
+}  // namespace
+}  // namespace matmul
+
+RoutinePtr make_matmul(const ir::Kernel& kernel, const RoutineOptions& options) {
+  switch (const DType dtype = kernel.outputs[0].dtype) {
+    case DType::kFloat32:
+      return std::make_unique<matmul::MatMul<float>>(kernel, options);
+    case DType::kFloat64:
+      return std::make_unique<matmul::MatMul<double>>(kernel, options);
+    case DType::kInt32:
+    case DType::kInt64:
+      return matmul::make_integer_matmul(kernel);
+    default:
+      fail_type("cannot multiply matrices of {}", dtype);
+  }
+}
+
+}  // namespace headrace::cpu
