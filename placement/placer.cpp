@@ -155,7 +155,7 @@ struct Placer::State {
       decision.reason = PlacementReason::kFellBack;
       reporter.count_fallback(node, device, *cause);
     } else if (decision.device != best) {
-      decision.reason = is_generator(node) ? PlacementReason::kFollowsConsumers : PlacementReason::kFollowsInput;
+      decision.reason = is_generator(node) ? PlacementReason::kWithConsumers : PlacementReason::kWithInput;
     } else {
       decision.reason = reason_for_best(node, decision, group);
     }

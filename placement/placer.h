@@ -20,13 +20,13 @@ struct Machine {
 
 // Why a node is where it is.
 enum class PlacementReason {
-  kDefault,           // The best device: nothing asked for another.
-  kRequested,         // Its own request.
-  kColocated,         // It shares a device with a variable that it writes, or through colocate_with.
-  kLacksKernel,       // The best device that has a kernel for it.
-  kFollowsInput,      // It needs only its input's shape.
-  kFollowsConsumers,  // It has no inputs, and all that use it are there.
-  kFellBack,          // Its request or its colocation could not be met.
+  kDefault,        // The best device: nothing asked for another.
+  kRequested,      // Its own request.
+  kColocated,      // It shares a device with a variable that it writes, or through colocate_with.
+  kLacksKernel,    // The best device that has a kernel for it.
+  kWithInput,      // It needs only its input's shape.
+  kWithConsumers,  // It has no inputs, and all that use it are there.
+  kFellBack,       // Its request or its colocation could not be met.
 };
 
 // Assigns a growing graph's nodes to devices. Not thread-safe.
