@@ -35,6 +35,12 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 # Kernels are optimized in every build type, and fuse a multiply with an add only where they say so.
 set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off;-fno-math-errno")
 
+include(cmake/Install.cmake)
+
+if(HEADRACE_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
 if(HEADRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)

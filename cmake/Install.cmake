@@ -1,0 +1,15 @@
+# The library, its headers and the package that find_package(Headrace) reads.
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Headrace)
+
+# A dependency that was found outside the system's folders is found there after installation too.
+set_target_properties(headrace PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS headrace EXPORT Headrace)
+install(DIRECTORY include/headrace TYPE INCLUDE)
+
+# The library's own dependencies are private, so its exported target is the whole package.
+install(EXPORT Headrace NAMESPACE Headrace:: FILE HeadraceConfig.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(HeadraceConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/HeadraceConfigVersion.cmake DESTINATION ${package_folder})
+install(FILES LICENSE TYPE DOC)

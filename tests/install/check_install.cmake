@@ -1,0 +1,45 @@
+# Installs the build, moves the installation, then builds and runs examples/minimal.cpp against it outside the tree.
+execute_process(COMMAND mktemp -d OUTPUT_VARIABLE scratch OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+function(fail problem)
+  file(REMOVE_RECURSE ${scratch})
+  message(FATAL_ERROR "${problem}")
+endfunction()
+
+# Leaves what the command printed in `output`.
+function(run)
+  execute_process(COMMAND ${ARGN} RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  if(NOT status EQUAL 0)
+    list(JOIN ARGN " " command)
+    fail("${command} failed (${status}):\n${output}")
+  endif()
+  set(output "${output}" PARENT_SCOPE)
+endfunction()
+
+set(prefix ${scratch}/moved)
+run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${scratch}/installed)
+file(RENAME ${scratch}/installed ${prefix})
+
+if(HAS_CUDA AND NOT EXISTS ${prefix}/${LIBDIR}/libheadrace_cuda.so)
+  fail("The CUDA module is not beside the library")
+endif()
+
+# Other projects' headers have a folder or an extension in their names; the standard library's have neither.
+file(GLOB_RECURSE headers ${prefix}/include/*.h)
+foreach(header IN LISTS headers)
+  file(STRINGS ${header} includes REGEX "^#include .*[./]")
+  list(FILTER includes EXCLUDE REGEX "^#include .headrace/")
+  if(includes)
+    fail("${header} needs a header that is not installed: ${includes}")
+  endif()
+endforeach()
+
+file(COPY ${SOURCE}/tests/install/consumer/CMakeLists.txt ${SOURCE}/examples/minimal.cpp DESTINATION ${scratch}/source)
+run(${CMAKE_COMMAND} -S ${scratch}/source -B ${scratch}/build -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${prefix}
+    -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})
+run(${CMAKE_COMMAND} --build ${scratch}/build)
+run(${scratch}/build/minimal)
+if(NOT output MATCHES "\\[\\[22,? 28\\],?[ \n]*\\[49,? 64\\]\\]")
+  fail("The program printed:\n${output}")
+endif()
+file(REMOVE_RECURSE ${scratch})
