@@ -28,7 +28,7 @@ add_library(Headrace::headrace ALIAS headrace)
 target_compile_features(headrace PUBLIC cxx_std_20)
 target_include_directories(headrace PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(headrace PRIVATE $<BUILD_INTERFACE:headrace_internal> Eigen3::Eigen hwy::hwy ${CMAKE_DL_LIBS})
+target_link_libraries(headrace PRIVATE $<BUILD_INTERFACE:headrace_internal> Eigen3::Eigen hwy::hwy hwy::hwy_contrib ${CMAKE_DL_LIBS})
 target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
