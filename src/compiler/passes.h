@@ -8,7 +8,7 @@
 
 namespace headrace::ir {
 
-// The optional steps of compilation, in the order in which they run.
+// The optional steps of compilation.
 enum class Pass : std::uint8_t {
   kMerge,     // Common subexpressions.
   kAlgebra,   // Identities, and maps moved across views.

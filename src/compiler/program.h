@@ -74,6 +74,8 @@ struct Region {
   std::vector<Line> lines;
 
   bool reduces() const;
+  // The kStore or kReduce line of one of the kernel's outputs.
+  const Line& writer_of(int output) const;
 };
 
 // The parts of a kernel that no size changes.
@@ -94,6 +96,16 @@ struct Kernel {
   KernelKind kind() const { return info->kind; }
   bool can_fail() const;
 };
+
+// Visits the inputs, then the outputs.
+template <class AnyKernel, class Visit>
+void for_each_access(AnyKernel& kernel, const Visit& visit) {
+  for (auto& access : kernel.inputs) visit(access);
+  for (auto& access : kernel.outputs) visit(access);
+}
+
+// A region that only reduces its input, over the axes where the output has stride 0.
+Kernel reduction_kernel(MapOp op, Access input, Access output);
 
 // One launch.
 struct Step {

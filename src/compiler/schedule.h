@@ -17,6 +17,9 @@ struct ChainPolicy {
   std::function<std::int64_t(const Step& chain, std::int64_t scratch_per_row)> tile_rows;
 };
 
+// Whether a product has the form x^T g of a weight's gradient. A chain cuts it along the rows that it sums over.
+bool contracts_rows(const Kernel& product);
+
 // Groups kernels that are independent along a common leading axis into kChain steps. A reduction over that axis
 // leaves one partial result a tile, and a region after the chain combines them.
 void form_chains(Program& program, const ChainPolicy& policy, const Passes& passes);

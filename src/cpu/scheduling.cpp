@@ -1,0 +1,121 @@
+#include "cpu/scheduling.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "compiler/schedule.h"
+#include "core/memory.h"
+#include "cpu/tile_program.h"
+
+namespace headrace::cpu {
+namespace {
+
+using ir::KernelKind;
+
+// Every tile reads a product's weights again, so they must stay in the second-level cache.
+constexpr std::int64_t kChainedWeightBytes = 384 << 10;
+// Every tile writes its own copy of a weight's gradient, and transforms a filter's tiles poorly.
+constexpr std::int64_t kChainedGradientBytes = 48 << 10;
+// What a tile may touch, in a chain with products and in one without.
+constexpr std::int64_t kProductTileBytes = 384 << 10, kMapTileBytes = 96 << 10;
+// Fewer rows than this leave a product waiting for its weights.
+constexpr std::int64_t kProductRows = 32;
+// A tile must pay for handing it to another thread, and for calling each of its kernels.
+constexpr std::int64_t kTileCycles = 16000, kCyclesPerKernel = 600;
+
+std::int64_t bytes_of(const ir::Access& access) { return access.count() * ir::element_bytes(access.dtype); }
+std::int64_t matrix_bytes(const ir::Access& access) {
+  return access.shape.back() * access.shape[access.shape.size() - 2] * ir::element_bytes(access.dtype);
+}
+
+bool suits_chains(const ir::Kernel& kernel) {
+  switch (kernel.kind()) {
+    case KernelKind::kMatMul:
+      return ir::contracts_rows(kernel) ? bytes_of(kernel.outputs[0]) <= kChainedGradientBytes
+                                        : matrix_bytes(kernel.inputs[1]) <= kChainedWeightBytes;
+    case KernelKind::kConv:
+    case KernelKind::kConvInputGrad:
+      return bytes_of(kernel.inputs[1]) <= kChainedGradientBytes;
+    case KernelKind::kConvFilterGrad:
+      return bytes_of(kernel.outputs[0]) <= kChainedGradientBytes;
+    default:
+      return true;
+  }
+}
+
+// It uses the machine's cores and not the session's threads, which must not change a result's bits.
+std::int64_t tile_rows(const ir::Step& chain, std::int64_t scratch_per_row) {
+  static const std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  std::int64_t cycles = 0, widest = 0, fewest_rows = 1;
+  bool has_products = false;
+  for (const ir::Kernel& kernel : chain.kernels) {
+    cycles += estimated_cycles(kernel);
+    for (const ir::Access& output : kernel.outputs) widest = std::max(widest, bytes_of(output) / chain.rows);
+    has_products =
+        has_products || (kernel.kind() >= KernelKind::kMatMul && kernel.kind() <= KernelKind::kConvFilterGrad);
+    if (kernel.kind() == KernelKind::kMatMul && kernel.inputs[0].shape.size() == 2) {
+      const ir::Access& rows = kernel.inputs[0];
+      fewest_rows = std::max(fewest_rows, ceil_div(kProductRows * chain.rows, rows.shape[rows.tiled_axis]));
+    }
+  }
+  const std::int64_t budget = has_products ? kProductTileBytes : kMapTileBytes;
+  const std::int64_t fitting = std::max(fewest_rows, budget / std::max<std::int64_t>({scratch_per_row, widest, 1}));
+  const std::int64_t worthwhile = cycles / std::max(kTileCycles, kCyclesPerKernel * std::ssize(chain.kernels));
+  const std::int64_t tiles = std::min({round_up(ceil_div(chain.rows, fitting), cores), worthwhile, chain.rows});
+  if (tiles <= 1) return 0;
+  const std::int64_t rows = ceil_div(chain.rows, tiles > cores ? tiles / cores * cores : tiles);
+  // A few large rows that share out badly are better left to kernels that divide their own work.
+  const bool balanced = round_up(ceil_div(chain.rows, rows), cores) * rows * 4 <= chain.rows * 5;
+  return balanced || worthwhile < 8 * cores ? rows : 0;
+}
+
+}  // namespace
+
+std::int64_t estimated_cycles(const ir::Kernel& kernel) {
+  constexpr std::int64_t kLanes = 16, kProductsPerCycle = 32;
+  const auto products = [](std::int64_t outputs, std::int64_t depth) {
+    return static_cast<std::int64_t>(
+        std::min(1e15, static_cast<double>(outputs) * static_cast<double>(depth) / kProductsPerCycle));
+  };
+  const auto convolution = [&](const ir::Access& y, const ir::Access& filter) {
+    return products(y.count(), filter.count() / filter.shape[3]);
+  };
+  std::int64_t cycles = 0;
+  switch (kernel.kind()) {
+    case KernelKind::kRegion: {
+      const ir::Access& domain = kernel.outputs[0];
+      return products(domain.count() + kLanes, 2 * cycles_per_vector(kernel.info->region));
+    }
+    case KernelKind::kMatMul:
+      for (std::size_t i = 0; i < kernel.inputs.size(); i += 2) {
+        cycles += products(kernel.inputs[i].count(), round_up(kernel.outputs[0].shape.back(), kLanes));
+      }
+      return cycles;
+    case KernelKind::kConv:
+      return convolution(kernel.outputs[0], kernel.inputs[1]);
+    case KernelKind::kConvInputGrad:
+      return convolution(kernel.inputs[0], kernel.inputs[1]);
+    case KernelKind::kConvFilterGrad:
+      return convolution(kernel.inputs[1], kernel.outputs[0]);
+    case KernelKind::kGather:
+      return kernel.outputs[0].count() / 4;
+    case KernelKind::kScatter:
+      return kernel.inputs[1].count() / 4;
+    default:
+      for_each_access(kernel, [&](const ir::Access& access) { cycles += access.count(); });
+      return cycles;
+  }
+}
+
+void schedule(ir::Program& program, const ir::Passes& passes) {
+  passes.report(ir::Pass::kFuse, [&] { return to_string(program); });
+  // A product that cannot be in a chain claims its region first.
+  ir::attach_epilogues(
+      program, [](const ir::Step& step) { return !suits_chains(step.kernels[0]); }, passes);
+  ir::form_chains(program, {suits_chains, tile_rows}, passes);
+  ir::attach_epilogues(
+      program, [](const ir::Step& step) { return bytes_of(step.kernels[0].outputs[0]) > 16 << 10; }, passes);
+  ir::plan_memory(program, kAlignment, passes);
+}
+
+}  // namespace headrace::cpu

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compiler/program.h"
+#include "cpu/tile_ops.h"
+
+namespace headrace::cpu {
+
+// A region as calls of vector loops over the last two axes of its operands, a cache-sized tile at a time.
+class TileProgram {
+ public:
+  // Where an operand's rows are. Addresses are integers because an iota's is its value times 8.
+  struct Slot {
+    std::uintptr_t address = 0;
+    std::int64_t row_stride = 0;  // In bytes.
+  };
+
+  // The region's operands have at least two axes. `buffers` tells which share memory, and which are iotas.
+  TileProgram(const ir::Kernel& region, std::span<const ir::Buffer> buffers);
+
+  // Runs over a rectangle, given a slot for each input and then each output. Reductions overwrite their outputs.
+  void run(const Slot* operands, std::int64_t rows, std::int64_t columns) const;
+
+ private:
+  class Compiler;
+
+  struct Operand {
+    std::int64_t element_bytes, column_stride;  // In bytes.
+  };
+  struct Op {
+    TileOp loop;
+    std::array<std::uint16_t, 4> slots;  // The output, then the inputs.
+    std::uint64_t operands;              // A bit for each of the region's operands that it touches.
+  };
+  // Between a register and an operand whose columns are not adjacent. An iota has no loop.
+  struct Transfer {
+    StridedCopy loop;
+    std::uint16_t operand, slot;
+  };
+  struct Reduction {
+    TileOp first, later;
+    TileOp within_rows;  // For a reduction over both axes: it leaves one element a row in `spare`.
+    std::uint16_t output, source, spare;
+    bool over_rows, over_columns;
+  };
+
+  void run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const;
+  void reduce_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, bool top, bool left) const;
+
+  // Slots are numbered: operands, then registers, then constants.
+  std::vector<Operand> operands_;
+  std::vector<std::int64_t> register_sizes_;
+  std::vector<std::uint64_t> constants_;
+  std::vector<Op> ops_;
+  std::vector<Transfer> loads_, stores_;
+  std::vector<Reduction> reductions_;
+  std::int64_t tile_elements_ = 0, tile_columns_ = 0, register_bytes_ = 0;
+};
+
+// Rough cycles that a region takes for 16 elements.
+std::int64_t cycles_per_vector(const ir::Region& region);
+
+}  // namespace headrace::cpu
