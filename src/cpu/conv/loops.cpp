@@ -1,0 +1,124 @@
+#include "cpu/conv/loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/conv/loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/matmul/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace headrace::cpu::HWY_NAMESPACE {
+namespace {
+
+using conv::Grid;
+using conv::Index;
+
+// FirstLanes' counterpart for a whole vector.
+template <class T>
+struct AllLanes {
+  HWY_INLINE Vector<T> load(const T* from) const { return hn::LoadU(Tag<T>(), from); }
+  HWY_INLINE void store(Vector<T> value, T* to) const { hn::StoreU(value, Tag<T>(), to); }
+};
+
+template <class T, bool kClear>
+HWY_INLINE void fill(const Grid<const T> from, const Grid<T> to, Index rows, Index columns, Index run) {
+  const Tag<T> d;
+  const Index whole = run / kLanes<T> * kLanes<T>;
+  const FirstLanes<T> tail(whole < run ? static_cast<int>(run - whole) : 1);
+  for (Index row = 0; row < rows; ++row) {
+    const T* source = from.data + row * from.row_stride;
+    T* target = to.data + row * to.row_stride;
+    for (Index column = 0; column < columns; ++column, source += from.column_stride, target += to.column_stride) {
+      for (Index i = 0; i < whole; i += kLanes<T>) {
+        hn::StoreU(kClear ? hn::Zero(d) : hn::LoadU(d, source + i), d, target + i);
+      }
+      if (whole < run) tail.store(kClear ? hn::Zero(d) : tail.load(source + whole), target + whole);
+    }
+  }
+}
+
+template <class T>
+void copy(const Grid<const T>& from, const Grid<T>& to, Index rows, Index columns, Index run) {
+  fill<T, false>(from, to, rows, columns, run);
+}
+
+template <class T>
+void clear(const Grid<T>& to, Index rows, Index columns, Index run) {
+  fill<T, true>({}, to, rows, columns, run);
+}
+
+template <class T>
+void add(const T* a, const T* b, T* sum, Index count) {
+  const Tag<T> d;
+  Index i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) {
+    hn::StoreU(hn::Add(hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, sum + i);
+  }
+  for (; i < count; ++i) sum[i] = a[i] + b[i];
+}
+
+template <class T, int kRows, class Lanes>
+HWY_INLINE void multiply_vector(const MicroProduct& product, const Lanes& lanes, const T* a, const T* b, T* c) {
+  Vector<T> sums[kRows];
+  HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = hn::Zero(Tag<T>());
+  for (const Term *term = product.terms, *end = term + product.term_count; term != end; ++term) {
+    const T *left = a + term->a_offset, *right = b + term->b_offset;
+    for (Index steps = term->k; steps > 0; --steps, left += product.a_k_stride, right += product.b_k_stride) {
+      const Vector<T> weight = lanes.load(right);
+      HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+        sums[r] = hn::MulAdd(lanes.load(left + r * product.a_row_stride), weight, sums[r]);
+      }
+    }
+  }
+  HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+    T* target = c + r * product.c_row_stride;
+    lanes.store(product.accumulate ? hn::Add(sums[r], lanes.load(target)) : sums[r], target);
+  }
+}
+
+template <class T, int kRows = 4>
+void multiply_lanes(const MicroProduct& shared, const T* a, const T* b, T* c, Index rows) {
+  const MicroProduct product = shared;  // No store can change a copy, so it stays in registers.
+  for (; rows >= kRows; rows -= kRows, a += kRows * product.a_row_stride, c += kRows * product.c_row_stride) {
+    int j = 0;
+    for (; j + kLanes<T> <= product.columns; j += kLanes<T>) {
+      multiply_vector<T, kRows>(product, AllLanes<T>(), a + j, b + j, c + j);
+    }
+    if (j < product.columns) {
+      multiply_vector<T, kRows>(product, FirstLanes<T>(product.columns - j), a + j, b + j, c + j);
+    }
+  }
+  if constexpr (kRows > 1) {
+    if (rows > 0) multiply_lanes<T, kRows - 1>(shared, a, b, c, rows);
+  }
+}
+
+template <class T>
+constexpr conv::Loops<T> kLoops{&copy<T>, &clear<T>, &add<T>, &multiply_lanes<T>};
+
+const conv::Loops<float>* float_loops() { return &kLoops<float>; }
+const conv::Loops<double>* double_loops() { return &kLoops<double>; }
+
+}  // namespace
+}  // namespace headrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu {
+
+HWY_EXPORT(float_loops);
+HWY_EXPORT(double_loops);
+
+template <>
+const conv::Loops<float>& conv::loops() {
+  return *HWY_DYNAMIC_DISPATCH(float_loops)();
+}
+
+template <>
+const conv::Loops<double>& conv::loops() {
+  return *HWY_DYNAMIC_DISPATCH(double_loops)();
+}
+
+}  // namespace headrace::cpu
+#endif
