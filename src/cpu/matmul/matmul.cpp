@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "core/fail.h"
@@ -24,35 +25,118 @@ KNOB(kSumBytes, 512 << 10);
 KNOB(kSmallOutput, 128 * 128);
 // The blocks that are added one after another. Longer sums continue pairwise.
 constexpr std::int64_t kMostChainedBlocks = 64;
-// Tasks start at multiples of this, which most tile heights divide.
-constexpr std::int64_t kRowUnit = 12;
+// A task's panels, one block deep, stay in this much of the L2 cache.
+KNOB(kPanelBytes, 530'000);
+// The most of B, and of C, that a tiny product keeps on the stack.
+constexpr std::int64_t kTinyBytes = 16 << 10;
 
 // Shares a batch of products between threads.
 template <class T>
 class MatMul final : public Routine {
  public:
   MatMul(const ir::Kernel& kernel, const RoutineOptions& options)
-      : problem_(kernel),
-        product_(problem_),
+      : product_(kernel),
         cycles_(estimate_cycles()),
         parts_(count_parts()),
         wants_packing_(options.reuse != Reuse::kNone && problem_.has_one_b),
+        is_tiny_(is_tiny(options.has_epilogue)),
         serial_grid_(make_grid(1, options.has_epilogue)) {}
 
-  Packing packing() const override { return wants_packing_ ? product_.packing() : Packing{}; }
+  Packing packing() const override {
+    if (!wants_packing_ || cycles_ == 0 || problem_.k == 0 || panels_[0].width == 0) return {};
+    const Strides& strides = problem_.terms[0].strides;
+    const std::int64_t lanes = kernels_.micro.lanes;
+    return {kernels_.packed_steps(problem_.k) * round_up(problem_.n, lanes) * kSize,
+            {static_cast<std::int64_t>(ir::KernelKind::kMatMul), kSize, lanes, problem_.k, problem_.n, strides.b_k,
+             strides.b_column, static_cast<std::int64_t>(panels_.back().method)}};
+  }
 
   void pack(const void* weights, void* packed, Workers workers) const override {
-    const std::int64_t panels = product_.panel_count();
-    const std::int64_t chunks = std::min(panels, threads_for(problem_.k * problem_.n / 4, workers));
-    workers.for_each(chunks, [&](std::int64_t chunk) {
-      product_.pack(static_cast<const T*>(weights), static_cast<T*>(packed), piece(panels, chunk, chunks));
+    const Strides& strides = problem_.terms[0].strides;
+    workers_for(problem_.k * problem_.n / 2, workers).for_each(std::ssize(panels_), [&](std::int64_t index) {
+      const Panel& panel = panels_[index];
+      if (panel.width == 0) return;
+      kernels_.pack(panel, static_cast<const T*>(weights) + panel.first * strides.b_column, strides, problem_.k,
+                    static_cast<T*>(packed) + product_.packed_offset(panel));
     });
   }
 
   void run(const Call& call) const override {
-    if (cycles_ == 0) return;
+    if (is_tiny_ && problem_.batches == 1) {
+      return multiply_tiny(call, input(call, 0), input(call, 1), static_cast<T*>(call.operands[2]), 0);
+    }
+    if (cycles_ > 0) is_tiny_ ? run_tiny_batches(call) : run_tasks(call);
+  }
+
+ private:
+  static constexpr std::int64_t kSize = sizeof(T), kRowUnit = Product<T>::kRowUnit;
+
+  // How many ways each product's rows and panels are cut.
+  struct Grid {
+    std::int64_t rows = 1, columns = 1;
+  };
+
+  static const T* input(const Call& call, int index) { return static_cast<const T*>(call.operands[index]); }
+
+  static Workers workers_for(std::int64_t cycles, Workers workers) {
+    return threads_for(cycles, workers) > 1 ? workers : Workers();
+  }
+
+  static std::int64_t threads_for(std::int64_t cycles, Workers workers) {
+    return cycles < 2 * kCyclesPerThread ? 1 : std::min<std::int64_t>(workers.count(), cycles / kCyclesPerThread);
+  }
+
+  // Whether each product is so short that the bookkeeping of a task would show.
+  bool is_tiny(bool has_epilogue) const {
+    if (cycles_ == 0 || cycles_ / problem_.batches > kCyclesPerThread) return false;
+    const std::int64_t width = round_up(panels_[0].columns, kernels_.micro.lanes);
+    return problem_.inputs == 2 && blocking_.segments.size() == 1 &&
+           blocking_.depth * std::max<std::int64_t>(width, std::ssize(panels_) > 1 ? panels_[1].width : 0) * kSize <= kTinyBytes &&
+           (!has_epilogue || problem_.m * problem_.n * kSize <= kTinyBytes);
+  }
+
+  void multiply_tiny(const Call& call, const T* a, const T* b, T* c, std::int64_t batch) const {
+    alignas(kAlignment) std::array<T, kTinyBytes / kSize> packed, sums;
+    const Strides& strides = problem_.terms[0].strides;
+    const Term term{0, 0, problem_.k};
+    if (call.epilogue) c = sums.data();
+    MicroProduct product{strides.a_row, strides.a_k, 0, call.epilogue ? problem_.n : problem_.c_row_stride, &term, 1};
+    for (const Panel& panel : panels_) {
+      const T* right = b + panel.first * strides.b_column;
+      product.columns = panel.columns;
+      product.b_k_stride = panel.width;
+      if (call.packed && panel.width > 0) {
+        right = static_cast<const T*>(call.packed) + product_.packed_offset(panel);
+      } else if (kernels_.must_pack(panel, strides)) {
+        kernels_.pack(panel, right, strides, term.k, packed.data());
+        right = packed.data();
+      } else {
+        product.b_k_stride = strides.b_k;
+      }
+      kernels_.multiply(panel.method, product, strides.b_column, a, right, c + panel.first, problem_.m);
+    }
+    if (call.epilogue) (*call.epilogue)({c, problem_.n, batch * problem_.m, problem_.m, 0, problem_.n});
+  }
+
+  void run_tiny_batches(const Call& call) const {
+    const std::int64_t chunks = std::min(problem_.batches, ceil_div(cycles_, kCyclesPerThread));
+    workers_for(cycles_, call.workers).for_each(chunks, [&](std::int64_t chunk) {
+      const Range batches = piece(problem_.batches, chunk, chunks);
+      for (std::int64_t batch = batches.begin; batch < batches.end; ++batch) {
+        multiply_tiny(call, input(call, 0) + problem_.batch_offset(0, batch), input(call, 1) + problem_.batch_offset(1, batch),
+                      output(call, batch), batch);
+      }
+    });
+  }
+
+  T* output(const Call& call, std::int64_t batch) const {
+    if (call.epilogue) return nullptr;
+    return static_cast<T*>(call.operands[problem_.inputs]) + problem_.batch_offset(problem_.inputs, batch);
+  }
+
+  void run_tasks(const Call& call) const {
     const std::int64_t threads = threads_for(cycles_, call.workers);
-    const Workers workers = threads > 1 ? call.workers : Workers();
+    const Workers workers = workers_for(cycles_, call.workers);
     const Grid grid = threads > 1 ? make_grid(threads, call.epilogue != nullptr) : serial_grid_;
     const std::int64_t tasks = problem_.batches * parts_ * grid.rows * grid.columns;
     if (tasks == 1) return product_.compute(whole_task(call));
@@ -62,27 +146,17 @@ class MatMul final : public Routine {
     add_parts(call, sums.data<T>());
   }
 
- private:
-  // How many ways each product's rows and panels are cut.
-  struct Grid {
-    std::int64_t rows = 1, columns = 1;
-  };
-
-  static std::int64_t threads_for(std::int64_t cycles, Workers workers) {
-    return cycles < 2 * kCyclesPerThread ? 1 : std::min<std::int64_t>(workers.count(), cycles / kCyclesPerThread);
-  }
-
   // Two multiply-adds of whole vectors a cycle, and 32 bytes of operands.
   std::int64_t estimate_cycles() const {
     const double m = problem_.m, n = problem_.n, k = problem_.k;
     if (problem_.batches * m * n == 0) return 0;
-    const double one = m * n * k / (2 * micro_kernels<T>().lanes) + (m * k + k * n + m * n) * sizeof(T) / 32 + 100;
+    const double one = m * n * k / (2 * kernels_.micro.lanes) + (m * k + k * n + m * n) * sizeof(T) / 32 + 100;
     return static_cast<std::int64_t>(std::min(problem_.batches * one, 1e18));
   }
 
   // The pieces of k that are summed apart. It fixes the result's bits, so the number of threads plays no part.
   std::int64_t count_parts() const {
-    const std::int64_t blocks = product_.block_count();
+    const std::int64_t blocks = std::ssize(blocking_.blocks);
     std::int64_t parts = ceil_div(blocks, kMostChainedBlocks);
     if (problem_.batches * problem_.m * problem_.n <= kSmallOutput &&
         problem_.k >= 4 * std::max(problem_.m, problem_.n)) {
@@ -93,9 +167,10 @@ class MatMul final : public Routine {
 
   Grid make_grid(std::int64_t threads, bool has_epilogue) const {
     if (cycles_ == 0) return {};
-    const std::int64_t m = problem_.m, n = problem_.n, panels = product_.panel_count(), units = ceil_div(m, kRowUnit);
-    Grid grid{1, ceil_div(panels, product_.cached_panels())};
-    if (has_epilogue && product_.block_count() > 1) {
+    const std::int64_t m = problem_.m, n = problem_.n, panels = std::ssize(panels_), units = ceil_div(m, kRowUnit);
+    const std::int64_t panel_bytes = std::clamp<std::int64_t>(blocking_.depth, 64, 512) * kernels_.micro.max_columns() * kSize;
+    Grid grid{1, ceil_div(panels, std::max<std::int64_t>(1, kPanelBytes / panel_bytes))};
+    if (has_epilogue && std::ssize(blocking_.blocks) > 1) {
       grid.rows = std::min(units, ceil_div(m * ceil_div(n, grid.columns) * sizeof(T), kSumBytes));
     }
     if (threads == 1) return grid;
@@ -117,8 +192,8 @@ class MatMul final : public Routine {
     return {.operands = call.operands,
             .packed = static_cast<const T*>(call.packed),
             .rows = {0, problem_.m},
-            .panels = {0, product_.panel_count()},
-            .blocks = {0, product_.block_count()},
+            .panels = {0, std::ssize(panels_)},
+            .blocks = {0, std::ssize(blocking_.blocks)},
             .c = static_cast<T*>(call.operands[problem_.inputs]),
             .c_row_stride = problem_.c_row_stride,
             .epilogue = call.epilogue};
@@ -140,8 +215,8 @@ class MatMul final : public Routine {
       task.c = sums + matrix * m * n;
       task.c_row_stride = n;
       task.epilogue = nullptr;
-    } else if (!call.epilogue) {
-      task.c += problem_.batch_offset(problem_.inputs, batch);
+    } else {
+      task.c = output(call, batch);
     }
     if (batch == 0) return product_.compute(task);
     const Scratch inputs(problem_.inputs * sizeof(void*));
@@ -155,26 +230,25 @@ class MatMul final : public Routine {
   void add_parts(const Call& call, T* sums) const {
     const std::int64_t m = problem_.m, n = problem_.n, size = m * n;
     const std::int64_t strip = ceil_div(4096, n), strips = ceil_div(m, strip);
-    const Workers workers =
-        threads_for(problem_.batches * parts_ * size / 2, call.workers) > 1 ? call.workers : Workers();
-    workers.for_each(problem_.batches * strips, [&](std::int64_t index) {
+    workers_for(problem_.batches * parts_ * size / 2, call.workers).for_each(problem_.batches * strips, [&](std::int64_t index) {
       const std::int64_t batch = index / strips, row = index % strips * strip, rows = std::min(strip, m - row);
       T* total = sums + batch * parts_ * size + row * n;
       for (std::int64_t gap = 1; gap < parts_; gap *= 2) {
-        movers_.add(total + gap * size, 2 * gap * size, total, 2 * gap * size, parts_ / (2 * gap), rows * n);
+        kernels_.move.add(total + gap * size, 2 * gap * size, total, 2 * gap * size, parts_ / (2 * gap), rows * n);
       }
       if (call.epilogue) return (*call.epilogue)({total, n, batch * m + row, rows, 0, n});
-      T* c = static_cast<T*>(call.operands[problem_.inputs]) + problem_.batch_offset(problem_.inputs, batch);
-      movers_.copy(total, n, c + row * problem_.c_row_stride, problem_.c_row_stride, rows, n);
+      kernels_.move.copy(total, n, output(call, batch) + row * problem_.c_row_stride, problem_.c_row_stride, rows, n);
     });
   }
 
-  Problem problem_;
   Product<T> product_;
-  const Movers<T>& movers_ = movers<T>();
+  const Problem& problem_ = product_.problem;
+  const PanelKernels<T>& kernels_ = product_.kernels;
+  const Blocking& blocking_ = product_.blocking;
+  const std::vector<Panel>& panels_ = blocking_.panels;
   std::int64_t cycles_;  // 0 if the output is empty.
   std::int64_t parts_;   // A power of two.
-  bool wants_packing_;
+  bool wants_packing_, is_tiny_;
   Grid serial_grid_;
 };
 

@@ -74,25 +74,18 @@ template <class T>
 void interleave(const T* b, std::int64_t k_stride, std::int64_t column_stride, std::int64_t k, int columns, T* to) {
   constexpr int kSteps = kGroup<T>;
   const hn::Full128<T> d;
+  const FirstLanes<T> row(columns);
   const int width = (columns + kColumns<T> - 1) / kColumns<T> * kColumns<T>;
   for (; k >= kSteps; k -= kSteps, b += kSteps * k_stride, to += width * kSteps) {
-    int j = 0;
     if (k_stride == 1) {
-      for (; j < columns; ++j) hn::StoreU(hn::LoadU(d, b + j * column_stride), d, to + j * kSteps);
-    } else if (column_stride == 1) {
-      for (; j + kSteps <= columns; j += kSteps) {
-        const auto step = [&](int i) HWY_ATTR { return hn::LoadU(d, b + i * k_stride + j); };
-        if constexpr (kSteps == 4) {
-          hn::StoreInterleaved4(step(0), step(1), step(2), step(3), d, to + j * kSteps);
-        } else {
-          hn::StoreInterleaved2(step(0), step(1), d, to + j * kSteps);
-        }
-      }
+      hn::StoreU(hn::Zero(Tag<T>()), Tag<T>(), to + width * kSteps - kLanes<T>);
+      for (int j = 0; j < columns; ++j) hn::StoreU(hn::LoadU(d, b + j * column_stride), d, to + j * kSteps);
+    } else if constexpr (kSteps == 4) {
+      hn::StoreInterleaved4(row.load(b), row.load(b + k_stride), row.load(b + 2 * k_stride), row.load(b + 3 * k_stride),
+                            Tag<T>(), to);
+    } else {
+      hn::StoreInterleaved2(row.load(b), row.load(b + k_stride), Tag<T>(), to);
     }
-    for (; j < columns; ++j) {
-      HEADRACE_UNROLL for (int i = 0; i < kSteps; ++i) to[j * kSteps + i] = b[i * k_stride + j * column_stride];
-    }
-    for (; j < width; ++j) hn::StoreU(hn::Zero(d), d, to + j * kSteps);
   }
   if (k == 0) return;
   for (int j = 0; j < width; ++j) {
@@ -123,7 +116,7 @@ HWY_INLINE void finish_rows(const MicroProduct& product, const Vector<T> (&sums)
   const FirstLanes<T, decltype(d)> tail(product.columns - (kVectors - 1) * kColumns<T>);
   const bool accumulate = product.accumulate;
   const std::int64_t c_row_stride = product.c_row_stride;
-  for (int r = 0; r < kRows; ++r, c += c_row_stride) {
+  HEADRACE_UNROLL for (int r = 0; r < kRows; ++r, c = opaque(c + c_row_stride)) {
     HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) {
       T* to = c + v * kColumns<T>;
       auto total = hn::Load(d, totals + (r * kVectors + v) * kColumns<T>);

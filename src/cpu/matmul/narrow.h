@@ -14,7 +14,8 @@ struct NarrowKernels {
   static constexpr int kGroup = 16 / sizeof(T);
 
   // Rearranges B [k, columns] as [k / kGroup][width][kGroup], rounding k up. `width` is `columns` rounded up to fill
-  // whole vectors. An incomplete last group holds its steps at its end.
+  // whole vectors. An incomplete last group holds its steps at its end. `to` needs room for a whole vector
+  // to each step.
   void (*interleave)(const T* b, std::int64_t k_stride, std::int64_t column_stride, std::int64_t k, int columns, T* to);
   // A MicroProduct of any number of rows, whose B is interleaved and has fewer than kGroup vectors to a group. The
   // kGroup elements of A before each term's end must be readable.

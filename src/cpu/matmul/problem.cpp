@@ -49,12 +49,13 @@ Problem::Problem(const ir::Kernel& kernel) : inputs(static_cast<int>(kernel.inpu
 }
 
 std::int64_t Problem::batch_offset(int operand, std::int64_t batch) const {
+  if (batch == 0) return 0;
   std::int64_t offset = 0;
-  for (std::size_t axis = batch_shape_.size(); axis-- > 0;) {
+  for (std::size_t axis = batch_shape_.size() - 1; axis > 0; --axis) {
     offset += batch % batch_shape_[axis] * batch_strides_[axis * (inputs + 1) + operand];
     batch /= batch_shape_[axis];
   }
-  return offset;
+  return offset + batch * batch_strides_[operand];
 }
 
 }  // namespace headrace::cpu::matmul
