@@ -91,7 +91,8 @@ class MatMul final : public Routine {
     if (cycles_ == 0 || cycles_ / problem_.batches > kCyclesPerThread) return false;
     const std::int64_t width = round_up(panels_[0].columns, kernels_.micro.lanes);
     return problem_.inputs == 2 && blocking_.segments.size() == 1 &&
-           blocking_.depth * std::max<std::int64_t>(width, std::ssize(panels_) > 1 ? panels_[1].width : 0) * kSize <= kTinyBytes &&
+           blocking_.depth * std::max<std::int64_t>(width, std::ssize(panels_) > 1 ? panels_[1].width : 0) * kSize <=
+               kTinyBytes &&
            (!has_epilogue || problem_.m * problem_.n * kSize <= kTinyBytes);
   }
 
@@ -123,8 +124,8 @@ class MatMul final : public Routine {
     workers_for(cycles_, call.workers).for_each(chunks, [&](std::int64_t chunk) {
       const Range batches = piece(problem_.batches, chunk, chunks);
       for (std::int64_t batch = batches.begin; batch < batches.end; ++batch) {
-        multiply_tiny(call, input(call, 0) + problem_.batch_offset(0, batch), input(call, 1) + problem_.batch_offset(1, batch),
-                      output(call, batch), batch);
+        multiply_tiny(call, input(call, 0) + problem_.batch_offset(0, batch),
+                      input(call, 1) + problem_.batch_offset(1, batch), output(call, batch), batch);
       }
     });
   }
@@ -168,7 +169,8 @@ class MatMul final : public Routine {
   Grid make_grid(std::int64_t threads, bool has_epilogue) const {
     if (cycles_ == 0) return {};
     const std::int64_t m = problem_.m, n = problem_.n, panels = std::ssize(panels_), units = ceil_div(m, kRowUnit);
-    const std::int64_t panel_bytes = std::clamp<std::int64_t>(blocking_.depth, 64, 512) * kernels_.micro.max_columns() * kSize;
+    const std::int64_t panel_bytes =
+        std::clamp<std::int64_t>(blocking_.depth, 64, 512) * kernels_.micro.max_columns() * kSize;
     Grid grid{1, ceil_div(panels, std::max<std::int64_t>(1, kPanelBytes / panel_bytes))};
     if (has_epilogue && std::ssize(blocking_.blocks) > 1) {
       grid.rows = std::min(units, ceil_div(m * ceil_div(n, grid.columns) * sizeof(T), kSumBytes));
@@ -230,15 +232,17 @@ class MatMul final : public Routine {
   void add_parts(const Call& call, T* sums) const {
     const std::int64_t m = problem_.m, n = problem_.n, size = m * n;
     const std::int64_t strip = ceil_div(4096, n), strips = ceil_div(m, strip);
-    workers_for(problem_.batches * parts_ * size / 2, call.workers).for_each(problem_.batches * strips, [&](std::int64_t index) {
-      const std::int64_t batch = index / strips, row = index % strips * strip, rows = std::min(strip, m - row);
-      T* total = sums + batch * parts_ * size + row * n;
-      for (std::int64_t gap = 1; gap < parts_; gap *= 2) {
-        kernels_.move.add(total + gap * size, 2 * gap * size, total, 2 * gap * size, parts_ / (2 * gap), rows * n);
-      }
-      if (call.epilogue) return (*call.epilogue)({total, n, batch * m + row, rows, 0, n});
-      kernels_.move.copy(total, n, output(call, batch) + row * problem_.c_row_stride, problem_.c_row_stride, rows, n);
-    });
+    workers_for(problem_.batches * parts_ * size / 2, call.workers)
+        .for_each(problem_.batches * strips, [&](std::int64_t index) {
+          const std::int64_t batch = index / strips, row = index % strips * strip, rows = std::min(strip, m - row);
+          T* total = sums + batch * parts_ * size + row * n;
+          for (std::int64_t gap = 1; gap < parts_; gap *= 2) {
+            kernels_.move.add(total + gap * size, 2 * gap * size, total, 2 * gap * size, parts_ / (2 * gap), rows * n);
+          }
+          if (call.epilogue) return (*call.epilogue)({total, n, batch * m + row, rows, 0, n});
+          kernels_.move.copy(total, n, output(call, batch) + row * problem_.c_row_stride, problem_.c_row_stride, rows,
+                             n);
+        });
   }
 
   Product<T> product_;

@@ -52,6 +52,15 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
   const Row<T, kVectors> row(product.columns);
   const std::int64_t a_k_stride = product.a_k_stride, b_k_stride = product.b_k_stride;
   do {
+    if (kVectors > 1 && product.prefetches_c) {
+      const T* old = c;
+      HEADRACE_UNROLL for (int r = 0; r < kRows; ++r, old = opaque(old + product.c_row_stride)) {
+        HEADRACE_UNROLL for (int j = 0; j < kVectors * kLanes<T>; j += Lookahead::kLine / sizeof(T)) {
+          __builtin_prefetch(old + j, 1);
+        }
+        __builtin_prefetch(old + product.columns - 1, 1);
+      }
+    }
     Vector<T> sums[kRows][kVectors];
     HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
       HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
@@ -59,15 +68,23 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
     for (const Term *term = product.terms, *end = term + product.term_count; term != end; ++term) {
       RowCursor<T, kRows> left(a + term->a_offset, product.a_row_stride);
       const T* right = b + term->b_offset;
-      for (std::int64_t steps = term->k; steps > 0; --steps) {
-        Vector<T> weights[kVectors];
-        HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = row.load(right, v);
-        HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
-          const Vector<T> factor = hn::Set(d, *left[r]);
-          HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, weights[v], sums[r][v]);
+      for (std::int64_t remaining = term->k; remaining > 0;) {
+        std::int64_t steps = remaining;
+        if (kVectors > 1 && product.lookahead && product.lookahead->runs > 0) {
+          product.lookahead->fetch_some();
+          steps = HWY_MIN(steps, Lookahead::kSteps);
         }
-        left.advance(a_k_stride);
-        right += b_k_stride;
+        remaining -= steps;
+        do {
+          Vector<T> weights[kVectors];
+          HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = row.load(right, v);
+          HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+            const Vector<T> factor = hn::Set(d, *left[r]);
+            HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, weights[v], sums[r][v]);
+          }
+          left.advance(a_k_stride);
+          right += b_k_stride;
+        } while (--steps > 0);
       }
     }
     const std::int64_t c_row_stride = product.c_row_stride;

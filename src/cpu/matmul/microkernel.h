@@ -11,6 +11,29 @@ struct Term {
   std::int64_t a_offset, b_offset, k;
 };
 
+// Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels of several
+// vectors fetch a little of it every kSteps steps, since a burst would stall their multiply-adds.
+struct Lookahead {
+  static constexpr std::int64_t kSteps = 32, kLine = 64;
+
+  std::uintptr_t run = 0;
+  std::int64_t runs = 0, run_bytes = 0, stride = 0;
+  std::int64_t lines_per_turn = 0;
+  std::int64_t fetched = 0;  // Bytes of the current run.
+
+  void fetch_some() {
+    std::int64_t offset = fetched;
+    for (std::int64_t lines = lines_per_turn; lines > 0; --lines) {
+      __builtin_prefetch(reinterpret_cast<const void*>(run + offset), 0, 2);
+      if ((offset += kLine) < run_bytes) continue;
+      offset = 0;
+      run += stride;
+      if (--runs == 0) break;
+    }
+    fetched = offset;
+  }
+};
+
 // For each row r and each column j below `columns`,
 //   C[r * c_row_stride + j] = sum over the terms t, and i below t.k, of
 //                             A[t.a_offset + r * a_row_stride + i * a_k_stride] * B[t.b_offset + i * b_k_stride + j].
@@ -23,6 +46,9 @@ struct MicroProduct {
   int columns = 0;
   // Adds the finished sum to C. Cutting a long sum into calls of a few hundred steps keeps its error small.
   bool accumulate = false;
+  // Whether C is probably not in cache, so that each tile should be fetched while it is summed.
+  bool prefetches_c = false;
+  Lookahead* lookahead = nullptr;
 };
 
 // Computes `tiles` tiles, at least one, each below the one before.

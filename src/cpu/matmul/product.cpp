@@ -25,7 +25,8 @@ KNOB(kEpilogueElements, 8192);
 // An operand whose steps lie far apart is copied if the other is large enough to repay it.
 KNOB(kRowsWorthCopying, 200);
 KNOB(kColumnsWorthCopying, 192);
-KNOB(kLook, 3);
+KNOB(kLook, 7);
+KNOB(kCols, 128);
 
 // Scratch memory that costs nothing when it is small.
 template <class T>
@@ -49,13 +50,15 @@ std::int64_t distance(const T* from, const T* to) {
   return (reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(from)) / std::int64_t{sizeof(T)};
 }
 
+// A matrix, to be fetched in `turns` turns.
 template <class T>
-void prefetch(const T* first, std::int64_t row_stride, Range rows, std::int64_t columns) {
-  for (std::int64_t r = rows.begin; r < rows.end; ++r) {
-    const T* row = first + r * row_stride;
-    for (std::int64_t j = 0; j < columns; j += kAlignment / sizeof(T)) __builtin_prefetch(row + j, 0, 2);
-    __builtin_prefetch(row + columns - 1, 0, 2);
-  }
+Lookahead lookahead_of(const T* first, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
+                       std::int64_t column_stride, std::int64_t turns) {
+  if (column_stride != 1) return lookahead_of(first, columns, column_stride, rows, 1, turns);
+  constexpr std::int64_t kSize = sizeof(T);
+  const auto address = reinterpret_cast<std::uintptr_t>(first);
+  const std::int64_t skew = address % Lookahead::kLine, bytes = skew + columns * kSize;
+  return {address - skew, rows, bytes, row_stride * kSize, ceil_div(rows * ceil_div(bytes, Lookahead::kLine), turns)};
 }
 
 // Runs a task block by block. Within a block, a strip of A's rows meets every panel of B.
@@ -72,6 +75,14 @@ class Sweep {
         width_(std::int64_t{kernels_.micro.vectors_for(columns_)} * kernels_.micro.lanes) {}
 
   void run() {
+    const Problem& problem = product_.problem;
+    const auto is_distant = [&](std::int64_t rows, std::int64_t columns) {
+      return problem.batches * rows * columns * kSize > kDistantBytes;
+    };
+    fetches_a_ = (kLook & 1) && task_.rows.size() > kStripRows && is_distant(problem.m, problem.k);
+    fetches_b_ = (kLook & 2) && task_.rows.size() > kRowUnit && is_distant(problem.k, problem.n);
+    call_.prefetches_c = (kLook & 4) && !task_.epilogue && is_distant(problem.m, problem.n);
+    if (fetches_a_ || fetches_b_) call_.lookahead = &lookahead_;
     bool copies_any_a = false;
     for (const Factors& term : product_.problem.terms) copies_any_a |= copies_a(term.strides);
     const std::int64_t strip_rows = choose_strip_rows(copies_any_a);
@@ -79,7 +90,8 @@ class Sweep {
     const bool keeps_rows = task_.blocks.size() > 1;
     a_buffer_stride_ = copies_any_a ? round_up(strip_rows, kAlignment / sizeof(T)) : 0;
     const std::int64_t b_width = keeps_panels_ ? width_ : std::min<std::int64_t>(width_, kernels_.micro.max_columns());
-    const std::int64_t a_count = blocking_.depth * a_buffer_stride_, b_count = task_.packed ? 0 : blocking_.depth * b_width;
+    const std::int64_t a_count = blocking_.depth * a_buffer_stride_,
+                       b_count = task_.packed ? 0 : blocking_.depth * b_width;
     const std::int64_t c_count = task_.epilogue ? (keeps_rows ? task_.rows.size() : strip_rows) * width_ : 0;
     const Workspace<T> workspace(a_count + b_count + c_count);
     a_buffer_ = workspace.data();
@@ -113,9 +125,9 @@ class Sweep {
   }
 
   bool packs_b(const Panel& panel) const {
-    return kernels_.must_pack(panel, *strides_) ||
-           (panel.method == Method::kWide && task_.rows.size() >= kRowsWorthCopying && strides_->b_k > panel.width &&
-            is_scattered(strides_->b_k));
+    return kernels_.must_pack(panel, block_->strides) ||
+           (panel.method == Method::kWide && task_.rows.size() >= kRowsWorthCopying &&
+            block_->strides.b_k > panel.width && is_scattered(block_->strides.b_k));
   }
 
   std::int64_t choose_strip_rows(bool copies_any_a) {
@@ -126,22 +138,25 @@ class Sweep {
       // Few rows are best kept together, so that B is read once.
       if (rows > kStripRows) most = std::min(most, std::max(4 * kRowUnit, kEpilogueElements / columns_));
     }
-    looks_ahead_ = kLook && rows > kStripRows && rows * product_.problem.k * kSize > kDistantBytes && task_.panels.size() > 2;
-    if (looks_ahead_ && !copies_any_a) most = kDistantStripRows;
+    if (fetches_a_ && !copies_any_a && task_.panels.size() * kernels_.micro.max_columns() > kCols)
+      most = kDistantStripRows;
     return rows <= most ? rows : round_up(ceil_div(rows, ceil_div(rows, most)), std::min(most, kRowUnit));
   }
 
-  const T* a_of(const Segment& segment) const {
-    return static_cast<const T*>(task_.operands[segment.input]) + segment.first * strides_->a_k;
+  const T* a_of(const Segment& segment, const Strides& strides) const {
+    return static_cast<const T*>(task_.operands[segment.input]) + segment.first * strides.a_k;
   }
-  const T* b_of(const Segment& segment) const {
-    return static_cast<const T*>(task_.operands[segment.input + 1]) + segment.first * strides_->b_k;
+  const T* b_of(const Segment& segment, const Strides& strides, const Panel& panel) const {
+    const T* b = static_cast<const T*>(task_.operands[segment.input + 1]);
+    return b + segment.first * strides.b_k + panel.first * strides.b_column;
+  }
+  const T* packed_b_of(const Segment& segment, const Panel& panel) const {
+    return task_.packed + product_.packed_offset(panel) + segment.first * panel.width;
   }
 
   void select_block(std::int64_t index) {
-    const Block& block = blocking_.blocks[index];
-    strides_ = &block.strides;
-    segments_ = {blocking_.segments.data() + block.segments.begin, static_cast<std::size_t>(block.segments.size())};
+    block_ = &blocking_.blocks[index];
+    segments_ = {blocking_.segments.data() + block_->segments.begin, static_cast<std::size_t>(block_->segments.size())};
     call_.terms = terms_.data();
     call_.term_count = static_cast<int>(segments_.size());
     call_.accumulate = index > task_.blocks.begin;
@@ -149,15 +164,15 @@ class Sweep {
 
   // Sets the call's strides and offsets for a strip of A, and returns their base.
   const T* select_a(Range strip) {
-    const bool copies = copies_a(*strides_);
-    call_.a_row_stride = strides_->a_row;
-    call_.a_k_stride = copies ? a_buffer_stride_ : strides_->a_k;
+    const bool copies = copies_a(block_->strides);
+    call_.a_row_stride = block_->strides.a_row;
+    call_.a_k_stride = copies ? a_buffer_stride_ : block_->strides.a_k;
     const T* base = nullptr;
     T* buffer = a_buffer_;
     for (Term* term = terms_.data(); const Segment& segment : segments_) {
-      const T* a = a_of(segment) + strip.begin * strides_->a_row;
+      const T* a = a_of(segment, block_->strides) + strip.begin * block_->strides.a_row;
       if (copies) {
-        kernels_.move.copy(a, strides_->a_k, buffer, a_buffer_stride_, segment.k, strip.size());
+        kernels_.move.copy(a, block_->strides.a_k, buffer, a_buffer_stride_, segment.k, strip.size());
         a = std::exchange(buffer, buffer + segment.k * a_buffer_stride_);
       }
       if (!base) base = a;
@@ -170,14 +185,14 @@ class Sweep {
   const T* select_b(const Panel& panel, bool is_first_strip) {
     const bool is_prepacked = task_.packed && panel.width > 0, packs = !is_prepacked && packs_b(panel);
     call_.columns = panel.columns;
-    call_.b_k_stride = is_prepacked || packs ? panel.width : strides_->b_k;
-    if (is_prepacked) return task_.packed + product_.packed_offset(panel) + segments_[0].first * panel.width;
+    call_.b_k_stride = is_prepacked || packs ? panel.width : block_->strides.b_k;
+    if (is_prepacked) return packed_b_of(segments_[0], panel);
     const T* base = nullptr;
     T* buffer = b_buffer_ + (keeps_panels_ ? (panel.first - first_column_) * blocking_.depth : 0);
     for (Term* term = terms_.data(); const Segment& segment : segments_) {
-      const T* b = b_of(segment) + panel.first * strides_->b_column;
+      const T* b = b_of(segment, block_->strides, panel);
       if (packs) {
-        if (is_first_strip) kernels_.pack(panel, b, *strides_, segment.k, buffer);
+        if (is_first_strip) kernels_.pack(panel, b, block_->strides, segment.k, buffer);
         b = std::exchange(buffer, buffer + kernels_.packed_steps(segment.k) * panel.width);
       }
       if (!base) base = b;
@@ -186,16 +201,32 @@ class Sweep {
     return base;
   }
 
-  // Fetches a share of the next strip of A.
-  void look_ahead(Range strip, std::int64_t share) const {
-    const std::int64_t rows = std::min(strip.size(), task_.rows.end - strip.end), shares = task_.panels.size();
-    for (const Segment& segment : segments_) {
-      const T* a = a_of(segment) + strip.end * strides_->a_row;
-      if (strides_->a_k == 1) {
-        prefetch(a, strides_->a_row, piece(rows, share, shares), segment.k);
-      } else if (rows > 0 && (kLook & 4)) {
-        prefetch(a, strides_->a_k, piece(segment.k, share, shares), rows);
-      }
+  void fetch_a(const Segment& segment, const Strides& strides, Range rows, std::int64_t turns) {
+    lookahead_ = lookahead_of(a_of(segment, strides) + rows.begin * strides.a_row, rows.size(), strides.a_row,
+                              segment.k, strides.a_k, turns);
+  }
+
+  void fetch_b(const Segment& segment, const Strides& strides, const Panel& panel, std::int64_t turns) {
+    lookahead_ = task_.packed ? lookahead_of(packed_b_of(segment, panel), 1, 0, segment.k * panel.width, 1, turns)
+                              : lookahead_of(b_of(segment, strides, panel), segment.k, strides.b_k, panel.columns,
+                                             strides.b_column, turns);
+  }
+
+  // Chooses what to fetch during a panel: the first segment of whichever operand is read for the first time next.
+  void look_ahead(Range strip, std::int64_t p) {
+    const std::int64_t tile_rows = kernels_.micro.max_rows[kernels_.micro.max_vectors];
+    const std::int64_t turns = ceil_div(strip.size(), tile_rows) * ceil_div(block_->k, Lookahead::kSteps);
+    const bool fetches_panels = fetches_b_ && strip.begin == task_.rows.begin,
+               is_last_panel = p + 1 == task_.panels.end;
+    if (fetches_panels && !is_last_panel) {
+      fetch_b(segments_[0], block_->strides, blocking_.panels[p + 1], turns);
+    } else if (strip.end < task_.rows.end) {
+      if (!fetches_a_ || (!fetches_panels && p > task_.panels.begin)) return;
+      const Range next{strip.end, std::min(strip.end + strip.size(), task_.rows.end)};
+      fetch_a(segments_[0], block_->strides, next, turns * (task_.panels.end - p));
+    } else if (fetches_b_ && is_last_panel && block_ != &blocking_.blocks[task_.blocks.end - 1]) {
+      const Block& next = block_[1];
+      fetch_b(blocking_.segments[next.segments.begin], next.strides, blocking_.panels[task_.panels.begin], turns);
     }
   }
 
@@ -204,12 +235,9 @@ class Sweep {
     for (std::int64_t p = task_.panels.begin; p < task_.panels.end; ++p) {
       const Panel& panel = blocking_.panels[p];
       const T* b = select_b(panel, strip.begin == task_.rows.begin);
-      T* const to = c + (panel.first - first_column_);
-      if (looks_ahead_) {
-        if ((kLook & 2) && strip.size() <= kDistantStripRows) prefetch(to, call_.c_row_stride, {0, strip.size()}, panel.columns);
-        look_ahead(strip, p - task_.panels.begin);
-      }
-      kernels_.multiply(panel.method, call_, strides_->b_column, a, b, to, strip.size());
+      if (call_.lookahead) look_ahead(strip, p);
+      kernels_.multiply(panel.method, call_, block_->strides.b_column, a, b, c + (panel.first - first_column_),
+                        strip.size());
     }
   }
 
@@ -220,13 +248,14 @@ class Sweep {
   const std::int64_t first_column_, columns_;
   const std::int64_t width_;  // The columns, rounded up to whole vectors.
 
-  bool looks_ahead_ = false;
+  bool fetches_a_ = false, fetches_b_ = false;
+  Lookahead lookahead_;
   bool keeps_panels_ = false;  // For later strips. Otherwise each packed panel replaces the last.
   T *a_buffer_ = nullptr, *b_buffer_ = nullptr;
   std::int64_t a_buffer_stride_ = 0;
 
   // Of the current block.
-  const Strides* strides_ = nullptr;
+  const Block* block_ = nullptr;
   std::span<const Segment> segments_;
   MicroProduct call_;
   std::array<Term, Block::kMostSegments> terms_;
