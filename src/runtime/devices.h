@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "placement/placer.h"
+
+namespace headrace {
+class Platform;
+}
+
+namespace headrace::runtime {
+
+class Gpu;
+
+// Where a tensor's elements are: in host memory, which the CPU devices share, or on the session's GPU of this number.
+using Location = int;
+inline constexpr Location kHost = -1;
+
+// True for an op that becomes part of a compiled segment, or that planning resolves.
+bool is_compiled(const OpDef& op);
+
+// The device registry's answer: a lowering whose types the device has, or an opaque kernel for that device type.
+bool has_kernel(const Node& node, std::string_view device_type);
+
+// Makes new sessions use `platform` in place of CUDA, or CUDA again if it is null. For tests.
+void substitute_platform(Platform* platform);
+
+// The devices of one session. Safe from many threads.
+class Devices {
+ public:
+  explicit Devices(const ConfigProto& config);
+
+  const Machine& machine() const { return machine_; }
+  Location location_of(int device) const { return device < cpu_count_ ? kHost : device - cpu_count_; }
+  // Opens it on first use.
+  Gpu& gpu(Location location);
+
+ private:
+  void add_gpus(int limit);
+
+  Machine machine_;
+  int cpu_count_ = 1;
+  GpuOptions options_;
+  Platform* platform_ = nullptr;
+  std::vector<int> ordinals_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Gpu>> gpus_;
+};
+
+}  // namespace headrace::runtime

@@ -1,0 +1,82 @@
+#include "runtime/environment.h"
+
+#include <random>
+
+#include "core/fail.h"
+#include "core/memory.h"
+#include "headrace/op_def.h"
+#include "runtime/gpu.h"
+
+namespace headrace::runtime {
+namespace {
+
+Tensor initial_random_state(const Node& node) {
+  auto seed = static_cast<std::uint64_t>(node.attr<std::int64_t>("seed"));
+  auto seed2 = static_cast<std::uint64_t>(node.attr<std::int64_t>("seed2"));
+  if (seed == 0 && seed2 == 0) {
+    std::random_device entropy;
+    std::uniform_int_distribution<std::uint64_t> any;
+    seed = any(entropy);
+    seed2 = any(entropy);
+  }
+  return std::vector<std::uint64_t>{seed, seed2, 0};
+}
+
+template <class T>
+T not_negative(T value, std::string_view option) {
+  if (value < 0) fail(Code::kInvalidArgument, "{} is negative: {}", option, value);
+  return value;
+}
+
+}  // namespace
+
+ArenaPool::Arena ArenaPool::borrow(std::size_t bytes) {
+  Arena arena;
+  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+    arena = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  if (arena.bytes >= bytes) return arena;
+  // Sizes that creep up reallocate only now and then.
+  arena.bytes = std::max(bytes, arena.bytes + arena.bytes / 4);
+  arena.memory.reset();
+  arena.memory = allocate_host(arena.bytes);
+  return arena;
+}
+
+void ArenaPool::give_back(Arena arena) {
+  const std::lock_guard lock(mutex_);
+  idle_.push_back(std::move(arena));
+}
+
+Environment::Environment(const ConfigProto& config, Monitor& session_monitor)
+    : monitor(session_monitor),
+      timeout_in_ms(not_negative(config.operation_timeout_in_ms, "operation_timeout_in_ms")),
+      passes(config.compiler_options, config.log_sink),
+      workers(not_negative(config.intra_op_parallelism_threads, "intra_op_parallelism_threads")),
+      weights(cpu::make_packed_weights()),
+      devices(config) {}
+
+Variable& Environment::variable(const Node& node, Location location) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = variables_.find(&node); found != variables_.end()) return found->second;
+  Tensor value;
+  if (node.op().has(kRandom)) {
+    value = initial_random_state(node);
+    if (location != kHost) value = devices.gpu(location).upload_now(value);
+  }
+  Variable& variable = variables_[&node];
+  variable.value = std::move(value);
+  variable.version = fresh_version();
+  return variable;
+}
+
+std::shared_ptr<void> Environment::resource(const std::string& name,
+                                            const std::function<std::shared_ptr<void>()>& make) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = resources_.find(name); found != resources_.end()) return found->second;
+  if (!make) fail(Code::kNotFound, "the session has no resource '{}'", name);
+  return resources_[name] = make();
+}
+
+}  // namespace headrace::runtime

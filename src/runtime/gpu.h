@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "runtime/accelerator.h"
+
+namespace headrace::runtime {
+
+// A session's streams and memory on one GPU.
+//
+// Every tensor is ready, and is freed, in the order of the main stream; other streams fork from it and join it again.
+// So a tensor may be dropped, and a variable unlocked, as soon as the work that uses it is queued.
+class Gpu : public std::enable_shared_from_this<Gpu> {
+ public:
+  static constexpr int kComputeStreams = 4;
+  static constexpr std::int64_t kAlignment = 256;
+
+  explicit Gpu(std::unique_ptr<Accelerator> accelerator);
+  ~Gpu();
+
+  // Held to queue work, since a stream that is capturing would record another thread's work as well.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  // These four need the lock.
+  Accelerator& accelerator() { return *accelerator_; }
+  Stream& main() { return *compute_[0]; }
+  Stream& compute(int index) { return *compute_[index]; }
+  // The one arena, which segments use in turn. It moves when it grows.
+  std::byte* arena(std::size_t bytes);
+
+  Tensor allocate(DType dtype, const Shape& shape);
+  Tensor clone(const Tensor& tensor);
+  Tensor copy_from(Gpu& source, const Tensor& tensor);
+  // Pinned memory, which returns to a pool.
+  std::shared_ptr<void> staging(std::size_t bytes);
+  // These two queue a copy on a stream of its own. Keep the staging memory, and a downloaded tensor, until wait().
+  Tensor upload(const Tensor& tensor, void* staging);
+  void download(const Tensor& tensor, void* staging);
+  Tensor upload_now(const Tensor& tensor);
+  // The device's copy of a tensor that never changes, shared for as long as anyone holds it.
+  std::shared_ptr<const Tensor> constant(const Tensor& tensor);
+  // For all the work queued so far.
+  void wait();
+
+ private:
+  Tensor allocate_on(Stream& stream, DType dtype, const Shape& shape);
+  void order(Stream& first, Stream& then);
+
+  std::recursive_mutex mutex_;  // Dropping a tensor takes it.
+  std::unique_ptr<Accelerator> accelerator_;
+  std::array<std::unique_ptr<Stream>, kComputeStreams> compute_;
+  std::unique_ptr<Stream> uploads_, downloads_;
+  std::unique_ptr<Event> handover_;
+  void* arena_ = nullptr;
+  std::size_t arena_bytes_ = 0;
+  std::multimap<std::size_t, std::shared_ptr<void>> idle_staging_;
+  std::size_t idle_staging_bytes_ = 0;
+  std::map<std::pair<const void*, std::size_t>, std::weak_ptr<const Tensor>> constants_;
+};
+
+}  // namespace headrace::runtime

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "cpu/executable.h"
+#include "runtime/gpu.h"
+
+namespace headrace::runtime {
+
+// A program spread over a GPU's streams. Safe from many threads.
+class GpuExecutable {
+ public:
+  // Takes what Compilation::bind returned.
+  GpuExecutable(Gpu& gpu, ir::Program program, const ir::Passes& passes);
+  ~GpuExecutable();
+
+  const ir::Program& program() const { return program_; }
+  bool can_fail() const { return can_fail_; }
+  // Queues a run, and returns true if that was the replay of a capture. If it can fail, `fault` is pinned memory that
+  // receives the outcome.
+  bool launch(std::span<const cpu::Argument> arguments, std::span<void* const> results, Fault* fault);
+  Error failure(const Fault& fault) const;
+
+ private:
+  struct Assignment {
+    int stream = 0;
+    std::vector<int> waits;        // Steps on other streams.
+    std::unique_ptr<Event> event;  // Null if no step waits for this one.
+  };
+  // A buffer whose address changes with every run, and its fixed place in the arena.
+  struct Staged {
+    int buffer;
+    std::int64_t offset;
+  };
+
+  void assign_streams();
+  void lay_out_arena();
+  void queue_steps(std::span<void* const> buffers, std::byte* arena);
+  void replay(std::span<void* const> buffers, std::vector<void*> fixed, std::byte* arena);
+
+  Gpu& gpu_;
+  ir::Program program_;
+  std::vector<std::unique_ptr<Launcher>> launchers_;
+  std::vector<std::shared_ptr<const Tensor>> constants_;  // By buffer.
+  std::vector<Assignment> assignments_;
+  int stream_count_ = 1;
+  std::unique_ptr<Event> fork_;
+  bool can_fail_ = false;
+
+  std::array<std::int64_t, Gpu::kComputeStreams> workspace_offsets_{};
+  std::int64_t fault_offset_ = 0, arena_bytes_ = 0;
+  bool is_worth_capturing_ = false;
+  std::vector<Staged> staged_;
+
+  // The last run's, under the GPU's lock.
+  std::vector<void*> fixed_addresses_;
+  std::unique_ptr<Recording> recording_;
+};
+
+}  // namespace headrace::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <exception>
+
+#include "headrace/session.h"
+#include "runtime/environment.h"
+#include "runtime/gpu_work.h"
+
+namespace headrace::runtime {
+
+class Frame;
+
+// An op that goes on after its kernel has returned.
+struct Deferred {
+  std::function<void()> cancel;
+  // Under the monitor's mutex.
+  bool is_finished = false;
+  std::exception_ptr error;
+};
+
+// One call of Callable::run. Everything in it happens on the calling thread, but for finish().
+class Run {
+ public:
+  Run(Environment& session_environment, const RunOptions* options, RunMetadata* run_metadata,
+      ResultAllocator* result_allocator);
+
+  // Advances the frame to its end. Even if it throws, no op or GPU is still working for the run.
+  void complete(Frame& frame);
+  // Between the iterations of a loop: throws if the run has been cancelled.
+  void poll() {
+    if (is_timed_ || environment.monitor.closed.load(std::memory_order_relaxed)) throw_if_cancelled();
+  }
+
+  void suspend(Deferred& op);
+  void finish(Deferred& op, std::exception_ptr error);
+  // True once the op has finished, and throws its error.
+  bool resume(Deferred& op);
+
+  Environment& environment;
+  RunMetadata* const metadata;
+  ResultAllocator* const allocator;
+  GpuWork gpu_work;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool notice_cancellation();
+  void throw_if_cancelled();
+  void sleep();
+  void abandon();
+
+  const std::function<bool()>* interrupted_ = nullptr;
+  std::int64_t timeout_in_ms_;
+  bool is_timed_;
+  Clock::time_point deadline_ = Clock::time_point::max(), next_poll_ = Clock::time_point::max();
+  std::vector<Deferred*> suspended_;
+  std::exception_ptr cancellation_;
+  bool is_sleeping_ = false;  // Under the monitor's mutex.
+};
+
+}  // namespace headrace::runtime
