@@ -1,4 +1,4 @@
-// Stable ordering. Each element becomes an integer key with its position in the low half, so no two are equal.
+// Stable ordering. Each element becomes an integer key with its position in the low bits, so no two are equal.
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <bit>
@@ -29,23 +29,49 @@ Rank<T> rank_of(T value) {
   }
 }
 
-std::uint64_t key_of(std::uint32_t rank, std::uint64_t position) { return std::uint64_t{rank} << 32U | position; }
-hwy::uint128_t key_of(std::uint64_t rank, std::uint64_t position) { return {.lo = position, .hi = rank}; }
-std::int32_t position_of(std::uint64_t key) { return static_cast<std::int32_t>(key); }
-std::int32_t position_of(hwy::uint128_t key) { return static_cast<std::int32_t>(key.lo); }
+// The keys are distinct, so a few can be placed by counting, which is quicker than starting the vector sort.
+void sort_keys(std::uint64_t* keys, std::int64_t count) {
+  constexpr std::int64_t kMostCounted = 32;
+  if (count > kMostCounted) {
+    thread_local const hwy::Sorter sorter;
+    return sorter(keys, count, hwy::SortAscending());
+  }
+  std::uint64_t unsorted[kMostCounted];
+  std::copy_n(keys, count, unsorted);
+  for (std::int64_t i = 0; i < count; ++i) {
+    keys[std::count_if(unsorted, unsorted + count, [&](std::uint64_t key) { return key < unsorted[i]; })] = unsorted[i];
+  }
+}
+
+template <class T>
+void sort_row(const T* x, std::int64_t n, bool descending, std::uint64_t* keys, std::int32_t* out) {
+  const Rank<T> flip = descending ? ~Rank<T>{0} : 0;
+  constexpr unsigned kToTop = 64 - 8 * sizeof(Rank<T>);
+  // A position takes `shift` bits, at most 31, which displaces the end of a 64-bit rank.
+  const auto shift = static_cast<unsigned>(std::bit_width(static_cast<std::uint64_t>(n)));
+  const std::uint64_t low_bits = (std::uint64_t{1} << shift) - 1;
+  for (std::int64_t i = 0; i < n; ++i) keys[i] = (std::uint64_t{rank_of(x[i]) ^ flip} << kToTop & ~low_bits) | i;
+  sort_keys(keys, n);
+  if constexpr (sizeof(T) == 8) {
+    // Neighbours that agree so far are ordered by the bits that were cut off.
+    for (std::int64_t begin = 0, end = 1; begin < n; begin = end++) {
+      while (end < n && (keys[end] ^ keys[begin]) <= low_bits) ++end;
+      if (end - begin == 1) continue;
+      for (std::int64_t i = begin; i < end; ++i) {
+        const std::uint64_t position = keys[i] & low_bits;
+        keys[i] = ((rank_of(x[position]) ^ flip) & low_bits) << shift | position;
+      }
+      sort_keys(keys + begin, end - begin);
+    }
+  }
+  for (std::int64_t i = 0; i < n; ++i) out[i] = static_cast<std::int32_t>(keys[i] & low_bits);
+}
 
 template <class T>
 void sort_rows(const void* x, std::int64_t rows, std::int64_t n, bool descending, std::int32_t* out) {
-  using Key = decltype(key_of(Rank<T>{}, 0));
-  thread_local const hwy::Sorter sorter;
-  const Scratch scratch(n * sizeof(Key));
-  Key* keys = scratch.data<Key>();
-  const Rank<T> flip = descending ? ~Rank<T>{0} : 0;
+  const Scratch keys(n * sizeof(std::uint64_t));
   for (std::int64_t row = 0; row < rows; ++row) {
-    const T* from = static_cast<const T*>(x) + row * n;
-    for (std::int64_t i = 0; i < n; ++i) keys[i] = key_of(rank_of(from[i]) ^ flip, i);
-    sorter(keys, n, hwy::SortAscending());
-    for (std::int64_t i = 0; i < n; ++i) out[row * n + i] = position_of(keys[i]);
+    sort_row(static_cast<const T*>(x) + row * n, n, descending, keys.data<std::uint64_t>(), out + row * n);
   }
 }
 

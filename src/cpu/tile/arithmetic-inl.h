@@ -33,7 +33,6 @@ HWY_INLINE V compute(V a) {
   if constexpr (kOp == kCeil) return hn::Ceil(a);
   if constexpr (kOp == kRound) return hn::Round(a);
   if constexpr (kOp == kSqrt) return hn::Sqrt(a);
-  if constexpr (kOp == kRsqrt) return hn::Div(constant(a, 1), hn::Sqrt(a));
 }
 
 template <ir::MapOp kOp, class V>

@@ -59,8 +59,8 @@ struct Select : Signature<T, T, std::uint8_t, T, T> {
 template <class T>
 TileOp find_for_floats(ir::MapOp op, unsigned uniform) {
   if (ir::is_comparison(op)) return find_among<Comparison, T, kEqual, kNotEqual, kLess, kLessEqual>(op, uniform);
-  return find_among<Arithmetic, T, kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kRsqrt, kAdd, kSub, kMul, kDiv,
-                    kMax, kMin, kReluGrad, kTanhGrad, kSigmoidGrad>(op, uniform);
+  return find_among<Arithmetic, T, kNeg, kAbs, kSign, kFloor, kCeil, kRound, kSqrt, kAdd, kSub, kMul, kDiv, kMax, kMin,
+                    kReluGrad, kTanhGrad, kSigmoidGrad>(op, uniform);
 }
 
 template <class T>

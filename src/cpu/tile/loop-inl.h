@@ -6,6 +6,7 @@
 #define HEADRACE_CPU_TILE_LOOP_INL_H
 #endif
 
+#include <bit>
 #include <tuple>
 
 #include "cpu/simd-inl.h"
@@ -40,20 +41,20 @@ class Input {
   HWY_INLINE bool is_flat(std::int64_t columns) const {
     return stride_ == (uniform_ ? 0 : columns * static_cast<std::int64_t>(sizeof(T)));
   }
-  HWY_INLINE void start_row() {
-    if (uniform_) value_ = broadcast(D(), data_);
+  HWY_INLINE void start_row(std::int64_t row) {
+    row_ = data_ + row * stride_;
+    if (uniform_) value_ = broadcast(D(), row_);
   }
-  HWY_INLINE void next_row() { data_ += stride_; }
   template <class Lanes>
   HWY_INLINE auto at(std::int64_t column, Lanes lanes) const {
-    return uniform_ ? value_ : load(D(), data_ + column * sizeof(T), lanes);
+    return uniform_ ? value_ : load(D(), row_ + column * sizeof(T), lanes);
   }
 
  private:
   using T = typename F::template Operand<kIndex>;
   using D = hn::Rebind<T, typename F::D>;
 
-  const std::byte* data_;
+  const std::byte *data_, *row_ = nullptr;
   std::int64_t stride_;
   bool uniform_;
   hn::Vec<D> value_ = hn::Zero(D());
@@ -64,8 +65,7 @@ class Input<F, kIndex, false> {
  public:
   HWY_INLINE Input(const TileShape& /*shape*/, const void* /*data*/, unsigned /*uniform*/) {}
   HWY_INLINE bool is_flat(std::int64_t /*columns*/) const { return true; }
-  HWY_INLINE void start_row() {}
-  HWY_INLINE void next_row() {}
+  HWY_INLINE void start_row(std::int64_t /*row*/) {}
 };
 
 template <class F, class Lanes>
@@ -91,13 +91,28 @@ HWY_INLINE void map_tile(const TileShape& shape, void* out, const void* first, c
     columns *= rows;
     rows = 1;
   }
-  const std::int64_t tail = columns & (kLanes - 1), whole = columns - tail;
-  while (true) {
-    a.start_row(), b.start_row(), c.start_row();
-    Out* const to = static_cast<Out*>(out);
+  // A masked store delays any later load that overlaps its full width, which is ruinous in place. So rows narrower than
+  // a vector are taken in an order that keeps successive ones apart, and wider ones need no masks.
+  if (columns < kLanes) {
+    const std::int64_t step = rows == 1 ? 1 : 2 * kLanes >> std::bit_width(static_cast<std::uint64_t>(columns));
+    for (std::int64_t start = 0; start < step; ++start) {
+      for (std::int64_t row = start; row < rows; row += step) {
+        a.start_row(row), b.start_row(row), c.start_row(row);
+        store(evaluate(a, b, c, 0, columns), d, static_cast<std::byte*>(out) + row * out_stride, columns);
+      }
+    }
+    return;
+  }
+  const std::int64_t last = columns - kLanes;
+  std::int64_t row = 0;
+  do {
+    a.start_row(row), b.start_row(row), c.start_row(row);
+    Out* const to = reinterpret_cast<Out*>(static_cast<std::byte*>(out) + row * out_stride);
+    // It may overlap its neighbour, so it is computed before anything is overwritten.
+    const auto last_vector = evaluate(a, b, c, last, All());
     std::int64_t i = 0;
     if constexpr (F::kUnroll == 4) {
-      for (; i + 4 * kLanes <= whole; i += 4 * kLanes) {
+      for (; i + 3 * kLanes < last; i += 4 * kLanes) {
         const auto v0 = evaluate(a, b, c, i, All()), v1 = evaluate(a, b, c, i + kLanes, All());
         const auto v2 = evaluate(a, b, c, i + 2 * kLanes, All()), v3 = evaluate(a, b, c, i + 3 * kLanes, All());
         store(v0, d, to + i, All());
@@ -106,12 +121,9 @@ HWY_INLINE void map_tile(const TileShape& shape, void* out, const void* first, c
         store(v3, d, to + i + 3 * kLanes, All());
       }
     }
-    for (; i < whole; i += kLanes) store(evaluate(a, b, c, i, All()), d, to + i, All());
-    if (tail != 0) store(evaluate(a, b, c, whole, tail), d, to + whole, tail);
-    if (--rows == 0) return;
-    out = static_cast<std::byte*>(out) + out_stride;
-    a.next_row(), b.next_row(), c.next_row();
-  }
+    for (; i < last; i += kLanes) store(evaluate(a, b, c, i, All()), d, to + i, All());
+    store(last_vector, d, to + last, All());
+  } while (++row < rows);
 }
 
 template <class F>

@@ -56,7 +56,8 @@ HWY_INLINE V estrin(const V* powers, const double* coefficients) {
   if constexpr (kCount == 1) {
     return constant(powers[0], coefficients[kFirst]);
   } else {
-    constexpr std::size_t kLow = std::bit_floor(kCount - 1);
+    // Five or six terms are done as soon without x^4.
+    constexpr std::size_t kLow = kCount == 5 || kCount == 6 ? 2 : std::bit_floor(kCount - 1);
     constexpr int kLevel = std::countr_zero(kLow);
     return hn::MulAdd(estrin<kFirst + kLow, kCount - kLow>(powers, coefficients), powers[kLevel],
                       estrin<kFirst, kLow>(powers, coefficients));
@@ -135,6 +136,24 @@ HWY_INLINE V expm1(V x) {
   const V half_scale = power_of_two(hn::Sub(argument.n, constant(x, 1)));
   const V half = hn::MulAdd(half_scale, small_expm1(argument.rest()), hn::Sub(half_scale, constant(x, 0.5)));
   return hn::IfThenElse(hn::Lt(hn::Abs(x), constant(x, 0x1p-60)), x, hn::Add(half, half));
+}
+
+template <class V>
+HWY_INLINE V rsqrt(V x) {
+#if HEADRACE_HAS_AVX512
+  // A 14-bit estimate y is corrected by the series for (1 - e)^(-1/2), where e = 1 - x y^2. At 0 and infinity e is NaN.
+  V y;
+  if constexpr (kIsSingle<V>) {
+    y.raw = _mm512_maskz_rsqrt14_ps(0xFFFF, x.raw);
+  } else {
+    y.raw = _mm512_maskz_rsqrt14_pd(0xFF, x.raw);
+  }
+  const V e = hn::NegMulAdd(hn::Mul(x, y), y, constant(x, 1));
+  const V series = kIsSingle<V> ? constant(x, 0.5) : polynomial(e, {0.5, 0.375, 0.3125});
+  return hn::IfThenElse(hn::Eq(e, e), hn::MulAdd(hn::Mul(y, e), series, y), y);
+#else
+  return hn::Div(constant(x, 1), hn::Sqrt(x));
+#endif
 }
 
 template <class V>

@@ -137,6 +137,7 @@ template <ir::MapOp kOp, class T>
 struct Function : SignatureOf<kOp, T, T, std::conditional_t<kOp == kPow, double, T>> {
   template <class V>
   static HWY_INLINE V apply(V x) {
+    if constexpr (kOp == kRsqrt) return rsqrt(x);
     if constexpr (kOp == kExp) return exp(x);
     if constexpr (kOp == kExpm1) return expm1(x);
     if constexpr (kOp == kLog) return log(x);
@@ -162,7 +163,7 @@ template <class T>
 TileOp find_function([[maybe_unused]] ir::MapOp op, [[maybe_unused]] unsigned uniform) {
   TileOp loop = nullptr;
   if constexpr (HEADRACE_HAS_VECTORS) {
-    loop = find_among<Function, T, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf>(op, uniform);
+    loop = find_among<Function, T, kRsqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf>(op, uniform);
     if constexpr (HWY_NATIVE_FMA) {
       if (loop == nullptr) loop = find_among<Function, T, kSin, kCos, kPow>(op, uniform);
     }

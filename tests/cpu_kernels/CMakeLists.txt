@@ -1,0 +1,1 @@
+headrace_test(cpu_kernels hwy::hwy)
