@@ -10,8 +10,6 @@
 namespace headrace::cpu {
 namespace {
 
-using Slot = TileProgram::Slot;
-
 constexpr std::int64_t kBlockElements = 8192;
 constexpr std::int64_t kBlockColumns = 4096;
 // A block that sums over rows takes at least this many, so that its partial results are few.

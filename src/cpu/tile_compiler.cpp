@@ -55,6 +55,7 @@ class TileProgram::Compiler {
     store_all();
     number_constants();
     size_tiles();
+    translate_to_strips();
   }
 
  private:
@@ -127,8 +128,8 @@ class TileProgram::Compiler {
 
   static std::uint16_t narrow(int slot) { return static_cast<std::uint16_t>(slot); }
 
-  void emit(TileOp loop, const std::array<int, 4>& slots) {
-    Op op{loop, {}, 0};
+  void emit(TileOp loop, MapOp map, unsigned uniform, const std::array<int, 4>& slots) {
+    Op op{loop, {}, 0, map, static_cast<std::uint8_t>(uniform)};
     for (int i = 0; i < 4; ++i) {
       op.slots[i] = narrow(slots[i] < 0 ? slots[0] : slots[i]);
       if (is_operand(op.slots[i])) op.operands |= std::uint64_t{1} << std::min<int>(op.slots[i], 63);
@@ -137,7 +138,8 @@ class TileProgram::Compiler {
   }
 
   void copy(const Value& value, DType dtype, int slot) {
-    emit(find_map(MapOp::kCopy, dtype, dtype, value.uniform ? 1 : 0), {slot, value.slot, -1, -1});
+    const unsigned uniform = value.uniform ? 1 : 0;
+    emit(find_map(MapOp::kCopy, dtype, dtype, uniform), MapOp::kCopy, uniform, {slot, value.slot, -1, -1});
   }
 
   void move_to_register(int line) {
@@ -162,9 +164,10 @@ class TileProgram::Compiler {
     const int count = ir::arity(line.op);
     const DType operand_type = lines_[line.sources[count - 1]].dtype;
     TileOp loop = nullptr;
+    unsigned mask = 0;
     // Uniform inputs are spread out, first to last, until there is a loop for the rest.
     for (int spread = 0; loop == nullptr; ++spread) {
-      unsigned mask = 0;
+      mask = 0;
       for (int i = 0; i < count; ++i) mask |= values_[line.sources[i]].uniform ? 1U << i : 0;
       loop = find_map(line.op, line.dtype, operand_type, mask);
       if (loop != nullptr) break;
@@ -184,7 +187,7 @@ class TileProgram::Compiler {
     const auto blocks = [&](int load) { return values_[load].last_use > index && is_overwritten(load, output); };
     const bool direct = output >= 0 && std::none_of(direct_loads_.begin(), direct_loads_.end(), blocks);
     value.slot = slots[0] = direct ? output_slot(output) : take_register(line.dtype);
-    emit(loop, slots);
+    emit(loop, line.op, mask, slots);
   }
 
   // Values that are used after the stores must not lie in memory that these overwrite.
@@ -260,6 +263,42 @@ class TileProgram::Compiler {
       const ir::Extents& strides = kernel_.inputs[transfer.operand].strides;
       if (transfer.loop != nullptr && strides[strides.size() - 2] == 1) program_.tile_columns_ = kTransposedColumns;
     }
+  }
+
+  void translate_to_strips() {
+    const auto suits = [](const ir::Region::Line& line) {
+      return line.dtype == DType::kFloat32 && (line.kind != Kind::kMap || StripMachine::supports(line.op));
+    };
+    if (program_.ops_.size() < 2 || !std::all_of(lines_.begin(), lines_.end(), suits)) return;
+    program_.strips_ = find_strip_machine();
+    if (program_.strips_.run == nullptr || kernel_.outputs[0].count() < program_.strips_.width) return;
+    // From the last op to the first, so that a result is stored only if something reads it from memory.
+    std::vector<bool> needed(program_.operands_.size() + program_.register_sizes_.size() + program_.constants_.size());
+    for (const Reduction& reduction : program_.reductions_) needed[reduction.source] = true;
+    for (const Transfer& store : program_.stores_) needed[store.slot] = true;
+    std::vector<StripOp>& strips = program_.strip_ops_;
+    for (std::size_t i = program_.ops_.size(); i-- > 0;) {
+      const Op& op = program_.ops_[i];
+      const int held = i > 0 ? program_.ops_[i - 1].slots[0] : -1;
+      const bool binary = ir::arity(op.map) == 2, reversed = binary && op.slots[2] == held && op.slots[1] != held;
+      const int in_strip = reversed ? 2 : 1, other = 3 - in_strip;
+      const auto reading = [&](MapOp map, int input, int form) {
+        needed[op.slots[input]] = true;
+        return StripOp{narrow(StripOp::code_of(map, form | (op.uniform >> (input - 1) & 1))), op.slots[input]};
+      };
+      const std::uint16_t store = is_operand(op.slots[0]) || needed[op.slots[0]] ? op.slots[0] : StripOp::kNoStore;
+      needed[op.slots[0]] = false;
+      if (binary) {
+        strips.push_back(reading(op.map, other, reversed ? StripOp::kReversed : StripOp::kPlain));
+      } else {
+        strips.push_back(op.map == MapOp::kCopy ? reading(op.map, 1, StripOp::kPlain)
+                                                : StripOp{narrow(StripOp::code_of(op.map, StripOp::kPlain)), 0});
+      }
+      strips.back().store = store;
+      if (op.map != MapOp::kCopy && op.slots[in_strip] != held)
+        strips.push_back(reading(MapOp::kCopy, in_strip, StripOp::kPlain));
+    }
+    std::reverse(strips.begin(), strips.end());
   }
 
   TileProgram& program_;

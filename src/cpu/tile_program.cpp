@@ -1,6 +1,7 @@
 #include "cpu/tile_program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/memory.h"
 #include "cpu/address.h"
@@ -44,7 +45,6 @@ void TileProgram::run(const Slot* operands, std::int64_t rows, std::int64_t colu
   }
 }
 
-// An op that touches no `gapped` operand sees the tile as one long row. All bits are set if registers have gaps too.
 void TileProgram::run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const {
   const auto at = [slots](std::uint16_t slot) { return pointer_to(slots[slot].address); };
   const auto strided = [&](const Transfer& transfer) {
@@ -66,18 +66,34 @@ void TileProgram::run_tile(const Slot* slots, std::int64_t rows, std::int64_t co
       for (std::int64_t column = 0; column < columns; ++column) out[column] = (first + column * iota.column_stride) / 8;
     }
   }
-  const TileShape flat{1, rows * columns};
-  if (rows == 1 || gapped == 0) {
-    for (const Op& op : ops_) op.loop(flat, at(op.slots[0]), at(op.slots[1]), at(op.slots[2]), at(op.slots[3]));
-  } else {
-    TileShape shape{rows, columns};
-    for (const Op& op : ops_) {
-      const bool is_flat = (op.operands & gapped) == 0 && gapped != ~std::uint64_t{0};
-      for (int i = 0; i < 4 && !is_flat; ++i) shape.row_strides[i] = slots[op.slots[i]].row_stride;
-      op.loop(is_flat ? flat : shape, at(op.slots[0]), at(op.slots[1]), at(op.slots[2]), at(op.slots[3]));
-    }
-  }
+  run_maps(slots, rows, columns, gapped);
   for (const Transfer& store : stores_) store.loop(rows, columns, strided(store), adjacent(store));
+}
+
+// An op that touches no `gapped` operand sees the tile as one long row. All bits are set if registers have gaps too.
+void TileProgram::run_maps(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const {
+  if (gapped == 0) columns *= std::exchange(rows, 1);
+  const std::int64_t done = strip_ops_.empty() ? 0 : columns & -strips_.width;
+  if (done > 0) strips_.run(strip_ops_, slots, rows, done);
+  if (done == columns) return;
+  const auto at = [slots](std::uint16_t slot) { return pointer_to(slots[slot].address); };
+  const TileShape flat{1, rows * columns};
+  if (rows == 1 && done == 0) {
+    for (const Op& op : ops_) op.loop(flat, at(op.slots[0]), at(op.slots[1]), at(op.slots[2]), at(op.slots[3]));
+    return;
+  }
+  TileShape shape{rows, columns - done};
+  for (const Op& op : ops_) {
+    const bool is_flat = done == 0 && (op.operands & gapped) == 0 && gapped != ~std::uint64_t{0};
+    std::array<void*, 4> starts{};
+    for (std::size_t i = 0; i < starts.size(); ++i) {
+      const Slot& slot = slots[op.slots[i]];
+      const bool uniform = (op.uniform << 1U >> i & 1U) != 0;
+      starts[i] = pointer_to(slot.address + (uniform ? 0 : done * sizeof(float)));
+      shape.row_strides[i] = slot.row_stride;
+    }
+    op.loop(is_flat ? flat : shape, starts[0], starts[1], starts[2], starts[3]);
+  }
 }
 
 void TileProgram::reduce_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, bool top, bool left) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/program.h"
+#include "cpu/tile/strips.h"
 #include "cpu/tile_ops.h"
 
 namespace headrace::cpu {
@@ -12,12 +13,6 @@ namespace headrace::cpu {
 // A region as calls of vector loops over the last two axes of its operands, a cache-sized tile at a time.
 class TileProgram {
  public:
-  // Where an operand's rows are. Addresses are integers because an iota's is its value times 8.
-  struct Slot {
-    std::uintptr_t address = 0;
-    std::int64_t row_stride = 0;  // In bytes.
-  };
-
   // The region's operands have at least two axes. `buffers` tells which share memory, and which are iotas.
   TileProgram(const ir::Kernel& region, std::span<const ir::Buffer> buffers);
 
@@ -34,6 +29,8 @@ class TileProgram {
     TileOp loop;
     std::array<std::uint16_t, 4> slots;  // The output, then the inputs.
     std::uint64_t operands;              // A bit for each of the region's operands that it touches.
+    ir::MapOp map;
+    std::uint8_t uniform;  // A bit for each input that has one element a row.
   };
   // Between a register and an operand whose columns are not adjacent. An iota has no loop.
   struct Transfer {
@@ -48,6 +45,7 @@ class TileProgram {
   };
 
   void run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const;
+  void run_maps(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const;
   void reduce_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, bool top, bool left) const;
 
   // Slots are numbered: operands, then registers, then constants.
@@ -55,6 +53,8 @@ class TileProgram {
   std::vector<std::int64_t> register_sizes_;
   std::vector<std::uint64_t> constants_;
   std::vector<Op> ops_;
+  std::vector<StripOp> strip_ops_;  // The same work as ops_, if the strip machine can do it all.
+  StripMachine strips_;
   std::vector<Transfer> loads_, stores_;
   std::vector<Reduction> reductions_;
   std::int64_t tile_elements_ = 0, tile_columns_ = 0, register_bytes_ = 0;

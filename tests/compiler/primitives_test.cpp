@@ -51,7 +51,10 @@ Both tabulate(Value value, const Element& element) {
 class RandomProgram {
  public:
   RandomProgram(unsigned seed, Compilation& compilation)
-      : random_(seed), compilation_(compilation), builder_(compilation.builder()) {
+      : dtype_(seed % 2 == 0 ? DType::kFloat32 : DType::kFloat64),
+        random_(seed),
+        compilation_(compilation),
+        builder_(compilation.builder()) {
     static constexpr std::array<std::array<std::int64_t, 3>, 8> kShapes = {
         {{3, 4, 5}, {2, 1, 4100}, {700, 2, 7}, {70, 3, 67}, {8, 33, 40}, {1, 1, 9}, {130, 20, 1}, {4, 700, 3}}};
     const auto& shape = kShapes[below(kShapes.size())];
@@ -80,9 +83,9 @@ class RandomProgram {
     Dims dims(shape.begin(), shape.end());
     symbol_inputs.push_back(shape[0]);
     dims[0] = compilation_.symbols().extent(shape[0]);
-    const Both both = tabulate(builder_.argument(DType::kFloat64, dims, role),
+    const Both both = tabulate(builder_.argument(dtype_, dims, role),
                                [&](const Extents&) { return static_cast<double>(below(2001)) / 1000 - 1; });
-    arguments.emplace_back(both.expected, shape);
+    arguments.push_back(Tensor(both.expected, shape).cast(dtype_));
     return both;
   }
 
@@ -182,7 +185,7 @@ class RandomProgram {
       case 8: {
         Dims shape{1, 1, 1};
         shape[axis] = x.value.dim(axis);
-        const Value counts = builder_.reshape(builder_.iota(DType::kFloat64, shape[axis]), shape);
+        const Value counts = builder_.reshape(builder_.iota(dtype_, shape[axis]), shape);
         return tabulate(x.value + counts * 0.001,
                         [&](const Extents& p) { return x.at(p) + static_cast<double>(p[axis]) * 0.001; });
       }
@@ -194,6 +197,7 @@ class RandomProgram {
     }
   }
 
+  DType dtype_;
   std::mt19937 random_;
   Compilation& compilation_;
   Builder& builder_;
@@ -203,13 +207,14 @@ class RandomProgram {
 void expect_close(const Tensor& got, const Both& want) {
   ASSERT_EQ(got.shape(), Shape(want.shape));
   double largest = 1, worst = 0;
-  const double* values = got.values<double>().data();
+  const Tensor widened = got.cast(DType::kFloat64);
+  const double* values = widened.values<double>().data();
   for (std::size_t i = 0; i < want.expected.size(); ++i) {
     largest = std::max(largest, std::abs(want.expected[i]));
     const double error = std::abs(values[i] - want.expected[i]);
     if (!(error <= worst)) worst = std::isnan(error) ? INFINITY : error;
   }
-  EXPECT_LE(worst, 1e-9 * largest);
+  EXPECT_LE(worst, (got.dtype() == DType::kFloat32 ? 1e-3 : 1e-9) * largest);
 }
 
 TEST(Primitives, RandomProgramsMatchANaiveEvaluation) {

@@ -1,0 +1,114 @@
+#include "cpu/tile/strips.h"
+
+#include "cpu/address.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/tile/strips.cpp"
+#include <hwy/foreach_target.h>
+
+#include "cpu/tile/arithmetic-inl.h"
+#include "cpu/tile/math-inl.h"
+
+// clang-format off
+#define HEADRACE_STRIP_UNARY(X) X(kNeg) X(kAbs) X(kSqrt) X(kRsqrt) X(kExp) X(kTanh) X(kSigmoid)
+#define HEADRACE_STRIP_BINARY(X) \
+  X(kAdd) X(kSub) X(kMul) X(kDiv) X(kMax) X(kMin) X(kReluGrad) X(kTanhGrad) X(kSigmoidGrad)
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace headrace::cpu::simd::HWY_NAMESPACE {
+
+#if HEADRACE_HAS_VECTORS && HWY_TARGET != HWY_SSE4
+namespace {
+
+using enum ir::MapOp;
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+constexpr std::int64_t kLanes = hn::MaxLanes(D()), kWidth = 8 * kLanes;
+
+template <ir::MapOp kOp, int kForm>
+HWY_INLINE V apply(V x, const float* row, std::int64_t column) {
+  if constexpr (kOp == kExp) {
+    return exp(x);
+  } else if constexpr (kOp == kTanh) {
+    return tanh(x);
+  } else if constexpr (kOp == kSigmoid) {
+    return sigmoid(x);
+  } else if constexpr (ir::arity(kOp) == 1 && kOp != kCopy) {
+    return compute<kOp>(x);
+  } else {
+    const V operand = (kForm & StripOp::kUniform) != 0 ? broadcast(D(), row) : load(D(), row + column, All());
+    if constexpr (kOp == kCopy) {
+      return operand;
+    } else {
+      return (kForm & StripOp::kReversed) != 0 ? compute<kOp>(operand, x) : compute<kOp>(x, operand);
+    }
+  }
+}
+
+template <ir::MapOp kOp, int kForm, class... Vectors>
+HWY_INLINE void apply_to_all(const float* row, std::int64_t column, Vectors&... strip) {
+  ((strip = apply<kOp, kForm>(strip, row, column), column += kLanes), ...);
+}
+
+template <class... Vectors>
+HWY_INLINE void run_strips(std::span<const StripOp> ops, const Slot* slots, std::int64_t rows, std::int64_t columns,
+                           Vectors... strip) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; column += kWidth) {
+      for (const StripOp& op : ops) {
+        const auto* from =
+            static_cast<const float*>(pointer_to(slots[op.operand].address + row * slots[op.operand].row_stride));
+#define HEADRACE_FORM(name, form)                     \
+  case StripOp::code_of(name, form):                  \
+    apply_to_all<name, form>(from, column, strip...); \
+    break;
+#define HEADRACE_ONE_FORM(name) HEADRACE_FORM(name, 0)
+#define HEADRACE_ALL_FORMS(name) \
+  HEADRACE_FORM(name, 0) HEADRACE_FORM(name, 1) HEADRACE_FORM(name, 2) HEADRACE_FORM(name, 3)
+        switch (op.code) {
+          HEADRACE_FORM(kCopy, StripOp::kPlain)
+          HEADRACE_FORM(kCopy, StripOp::kUniform)
+          HEADRACE_STRIP_UNARY(HEADRACE_ONE_FORM)
+          HEADRACE_STRIP_BINARY(HEADRACE_ALL_FORMS)
+          default:
+            __builtin_unreachable();
+        }
+        if (op.store == StripOp::kNoStore) continue;
+        auto* to = static_cast<float*>(pointer_to(slots[op.store].address + row * slots[op.store].row_stride)) + column;
+        ((store(strip, D(), to, All()), to += kLanes), ...);
+      }
+    }
+  }
+}
+
+void run(std::span<const StripOp> ops, const Slot* slots, std::int64_t rows, std::int64_t columns) {
+  const V zero = hn::Zero(D());
+  run_strips(ops, slots, rows, columns, zero, zero, zero, zero, zero, zero, zero, zero);
+}
+
+}  // namespace
+
+StripMachine strip_machine() { return {kWidth, run}; }
+#else
+StripMachine strip_machine() { return {}; }
+#endif
+
+}  // namespace headrace::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace headrace::cpu {
+using namespace simd;
+
+HWY_EXPORT(strip_machine);
+
+StripMachine find_strip_machine() { return HWY_DYNAMIC_DISPATCH(strip_machine)(); }
+
+bool StripMachine::supports(ir::MapOp op) {
+#define HEADRACE_IS(name) || op == ir::MapOp::name
+  return op == ir::MapOp::kCopy HEADRACE_STRIP_UNARY(HEADRACE_IS) HEADRACE_STRIP_BINARY(HEADRACE_IS);
+}
+
+}  // namespace headrace::cpu
+#endif
