@@ -61,5 +61,9 @@ Output strided_slice(const Operand& x, const Operand& begin, const Operand& end,
                      const SliceMasks& masks = {}, std::string_view name = {});
 Output pad(const Operand& x, const Operand& paddings, const Operand& constant_value = {}, std::string_view name = {});
 Output gather(const Operand& params, const Operand& indices, const Operand& axis = 0, std::string_view name = {});
+// The coordinates of the true or nonzero elements, one row each.
+inline Output where(const Operand& condition, std::string_view name = {}) {
+  return apply_op("Where", {condition}, {}, name);
+}
 
 }  // namespace headrace

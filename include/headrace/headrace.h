@@ -1,8 +1,10 @@
 #pragma once
 
 // The whole API for building and running graphs.
+#include "headrace/control_flow.h"
 #include "headrace/gradients.h"
 #include "headrace/ops.h"
+#include "headrace/queue.h"
 #include "headrace/scopes.h"
 #include "headrace/session.h"
 #include "headrace/train.h"

@@ -1,0 +1,273 @@
+// Arithmetic, comparisons and activations: ops whose every element depends on one element of each input.
+#include <limits>
+#include <numbers>
+
+#include "ops/rules.h"
+
+namespace headrace::rules {
+namespace {
+
+// Where a derivative is taken: the op gave z = f(x) or z = f(x, y), and g is the gradient of z.
+struct At {
+  Output x, y, z, g;
+};
+
+using Derivative = Output (*)(const At&);
+using Fold = std::optional<std::int64_t> (*)(std::int32_t, std::int32_t);
+
+struct Unary {
+  std::string_view name, types;
+  Value (*lower)(Value);
+  Derivative dx = nullptr;
+  std::string_view result = "T", input = "x";
+};
+
+struct Binary {
+  std::string_view name, types;
+  Value (*lower)(Value, Value);
+  Derivative dx = nullptr, dy = nullptr;
+  Fold fold = nullptr;  // For arithmetic on sizes while the graph is built.
+  std::string_view result = "T";
+};
+
+template <MapOp kOp>
+Value unary(Value x) {
+  return map(kOp, x);
+}
+
+template <MapOp kOp>
+Value binary(Value x, Value y) {
+  return map(kOp, x, y);
+}
+
+Value choose(Value condition, Value a, Value b) { return map(MapOp::kSelect, condition, a, b); }
+Value is_negative(Value x) { return map(MapOp::kLess, x, scalar_like(x, 0)); }
+Value infinity_like(Value x) { return scalar_like(x, std::numeric_limits<double>::infinity()); }
+
+// Whether division that rounds down gives one less than division that truncates.
+Value rounds_lower(Value remainder, Value y) {
+  return map(MapOp::kAnd, map(MapOp::kNotEqual, remainder, scalar_like(y, 0)),
+             map(MapOp::kXor, is_negative(remainder), is_negative(y)));
+}
+
+Value lower_div(Value x, Value y) { return x / divisor(y); }
+
+Value lower_floor_div(Value x, Value y) {
+  if (is_floating(x.dtype())) return map(MapOp::kFloor, x / y);
+  return lower_div(x, y) - cast_to(rounds_lower(map(MapOp::kRem, x, y), y), x.dtype());
+}
+
+Value lower_floor_mod(Value x, Value y) {
+  const Value remainder = map(MapOp::kRem, x, divisor(y));
+  return choose(rounds_lower(remainder, y), remainder + y, remainder);
+}
+
+Value lower_pow(Value x, Value y) {
+  if (is_integer(y.dtype())) {
+    y.builder().check(map(MapOp::kLessEqual, scalar_like(y, 0), y), Code::kInvalidArgument,
+                      "Integers to negative integer powers are not allowed");
+  }
+  return map(MapOp::kPow, x, y);
+}
+
+Value lower_relu(Value x) { return map(MapOp::kMax, x, scalar_like(x, 0)); }
+
+Value lower_softplus(Value x) {
+  const Value wide = widened(x);
+  return cast_to(lower_relu(wide) + map(MapOp::kLog1p, map(MapOp::kExp, -map(MapOp::kAbs, wide))), x.dtype());
+}
+
+Output unchanged(const At& at) { return at.g; }
+Output negated(const At& at) { return -at.g; }
+Output quotient_dx(const At& at) { return at.g / at.y; }
+Output quotient_dy(const At& at) { return -(at.g * at.z / at.y); }
+
+void define(const Unary& def) {
+  define_op(fmt::format("{}({}: T) -> (y: {}) {{T: {}}}", def.name, def.input, def.result, def.types),
+            {kShapeArithmetic, same_shape,
+             [dx = def.dx](Backprop& op) {
+               if (dx != nullptr) op.set(0, dx({op.input(0), {}, op.output(), op.grad()}));
+             },
+             [lower = def.lower](Lowering& op) { op.set_output(0, lower(op.input(0))); }});
+}
+
+void infer_binary(Inference& op, Fold fold) {
+  op.set_output(0, broadcast_static_shape(op.input(0), op.input(1)));
+  if (fold == nullptr || op.input(0).rank() > 1 || op.input(1).rank() > 1) return;
+  const auto xs = op.partial_ints(0);
+  const auto ys = op.partial_ints(1);
+  if (!xs || !ys) return;
+  const auto is_small = [](const auto& value) { return value && *value == static_cast<std::int32_t>(*value); };
+  PartialInts results(op.node().output().shape().count());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const auto& x = (*xs)[i % xs->size()];
+    const auto& y = (*ys)[i % ys->size()];
+    if (is_small(x) && is_small(y)) results[i] = fold(static_cast<std::int32_t>(*x), static_cast<std::int32_t>(*y));
+  }
+  op.set_elements(0, std::move(results));
+}
+
+void binary_gradient(Backprop& op, Derivative dx, Derivative dy) {
+  if (dx == nullptr) return;
+  const At at{op.input(0), op.input(1), op.output(), op.grad()};
+  if (op.wants(0)) op.set(0, at.x == at.y ? dx(at) : unbroadcast(dx(at), at.x, at.y.shape()));
+  if (op.wants(1)) op.set(1, at.x == at.y ? dy(at) : unbroadcast(dy(at), at.y, at.x.shape()));
+}
+
+void define(const Binary& def) {
+  define_op(fmt::format("{}(x: T, y: T) -> (z: {}) {{T: {}}}", def.name, def.result, def.types),
+            {kShapeArithmetic, [fold = def.fold](Inference& op) { infer_binary(op, fold); },
+             [dx = def.dx, dy = def.dy](Backprop& op) { binary_gradient(op, dx, dy); },
+             [lower = def.lower](Lowering& op) { op.set_output(0, lower(op.input(0), op.input(1))); }});
+}
+
+void define_unary_ops() {
+  const Unary ops[] = {
+      {"Neg", "numeric", unary<MapOp::kNeg>, negated},
+      {"Abs", "numeric", unary<MapOp::kAbs>, [](const At& at) { return at.g * sign(at.x); }},
+      {"Sign", "numeric", unary<MapOp::kSign>, [](const At& at) { return zeros_like(at.x); }},
+      {"Square", "numeric", [](Value x) { return x * x; }, [](const At& at) { return at.g * (at.x * 2); }},
+      {"Reciprocal", "floating", [](Value x) { return 1 / x; }, [](const At& at) { return -(at.g * square(at.z)); }},
+      {"Sqrt", "floating", unary<MapOp::kSqrt>, [](const At& at) { return at.g * 0.5 / at.z; }},
+      {"Rsqrt", "floating", unary<MapOp::kRsqrt>, [](const At& at) { return at.g * at.z * (square(at.z) * -0.5); }},
+      {"Exp", "floating", unary<MapOp::kExp>, [](const At& at) { return at.g * at.z; }},
+      {"Expm1", "floating", unary<MapOp::kExpm1>, [](const At& at) { return at.g * exp(at.x); }},
+      {"Log", "floating", unary<MapOp::kLog>, [](const At& at) { return at.g / at.x; }},
+      {"Log1p", "floating", unary<MapOp::kLog1p>, [](const At& at) { return at.g / (at.x + 1); }},
+      {"Tanh", "floating", unary<MapOp::kTanh>,
+       [](const At& at) {
+         return apply_op("TanhGrad", {at.z, at.g});
+       }},
+      {"Sigmoid", "floating", unary<MapOp::kSigmoid>,
+       [](const At& at) {
+         return apply_op("SigmoidGrad", {at.z, at.g});
+       }},
+      {"Sin", "floating", unary<MapOp::kSin>, [](const At& at) { return at.g * cos(at.x); }},
+      {"Cos", "floating", unary<MapOp::kCos>, [](const At& at) { return -(at.g * sin(at.x)); }},
+      {"Erf", "floating", unary<MapOp::kErf>,
+       [](const At& at) { return at.g * (exp(-square(at.x)) * (2 * std::numbers::inv_sqrtpi)); }},
+      {"Floor", "floating", unary<MapOp::kFloor>},
+      {"Ceil", "floating", unary<MapOp::kCeil>},
+      {"Round", "numeric", [](Value x) { return is_floating(x.dtype()) ? map(MapOp::kRound, x) : x; }},
+      {"IsNan", "floating", [](Value x) { return map(MapOp::kNotEqual, x, x); }, nullptr, "bool"},
+      {"IsInf", "floating", [](Value x) { return map(MapOp::kEqual, map(MapOp::kAbs, x), infinity_like(x)); }, nullptr,
+       "bool"},
+      {"IsFinite", "floating", [](Value x) { return map(MapOp::kLess, map(MapOp::kAbs, x), infinity_like(x)); },
+       nullptr, "bool"},
+      {"Relu", "numeric", lower_relu,
+       [](const At& at) {
+         return apply_op("ReluGrad", {at.g, at.z});
+       },
+       "T", "features"},
+      {"Relu6", "numeric", [](Value x) { return map(MapOp::kMin, lower_relu(x), scalar_like(x, 6)); },
+       [](const At& at) { return select(logical_and(at.z > 0, at.z < 6), at.g, 0); }, "T", "features"},
+      {"Elu", "floating", [](Value x) { return choose(is_negative(x), map(MapOp::kExpm1, x), x); },
+       [](const At& at) { return select(at.z < 0, at.g * (at.z + 1), at.g); }, "T", "features"},
+      {"Softplus", "floating", lower_softplus, [](const At& at) { return at.g * sigmoid(at.x); }, "T", "features"},
+  };
+  for (const Unary& op : ops) define(op);
+}
+
+void define_binary_ops() {
+  using Folded = std::optional<std::int64_t>;
+  const Fold sum = [](std::int32_t x, std::int32_t y) -> Folded { return std::int64_t{x} + y; };
+  const Binary ops[] = {
+      {"Add", "numeric", binary<MapOp::kAdd>, unchanged, unchanged, sum},
+      {"AddV2", "numeric", binary<MapOp::kAdd>, unchanged, unchanged, sum},
+      {"Sub", "numeric", binary<MapOp::kSub>, unchanged, negated,
+       [](std::int32_t x, std::int32_t y) -> Folded { return std::int64_t{x} - y; }},
+      {"Mul", "numeric", binary<MapOp::kMul>, [](const At& at) { return at.g * at.y; },
+       [](const At& at) { return at.g * at.x; },
+       [](std::int32_t x, std::int32_t y) -> Folded { return std::int64_t{x} * y; }},
+      {"RealDiv", "floating", lower_div, quotient_dx, quotient_dy},
+      {"Div", "numeric", lower_div, quotient_dx, quotient_dy},
+      {"FloorDiv", "numeric", lower_floor_div, nullptr, nullptr,
+       [](std::int32_t x, std::int32_t y) { return x >= 0 && y > 0 ? Folded(x / y) : Folded(); }},
+      {"FloorMod", "numeric", lower_floor_mod, unchanged, [](const At& at) { return -(at.g * floordiv(at.x, at.y)); }},
+      {"Pow", "numeric", lower_pow, [](const At& at) { return at.g * at.y * pow(at.x, at.y - 1); },
+       // A base that is not positive has no logarithm, and its exponent gets no gradient.
+       [](const At& at) { return at.g * at.z * log(select(at.x > 0, at.x, 1)); }},
+      {"Maximum", "numeric", binary<MapOp::kMax>, [](const At& at) { return select(at.x >= at.y, at.g, 0); },
+       [](const At& at) { return select(at.x >= at.y, 0, at.g); }},
+      {"Minimum", "numeric", binary<MapOp::kMin>, [](const At& at) { return select(at.x <= at.y, at.g, 0); },
+       [](const At& at) { return select(at.x <= at.y, 0, at.g); }},
+      {"SquaredDifference", "numeric",
+       [](Value x, Value y) {
+         const Value difference = x - y;
+         return difference * difference;
+       },
+       [](const At& at) { return at.g * ((at.x - at.y) * 2); },
+       [](const At& at) { return at.g * ((at.x - at.y) * -2); }},
+  };
+  for (const Binary& op : ops) define(op);
+
+  const Binary comparisons[] = {
+      {"Equal", "numeric|bool", binary<MapOp::kEqual>},
+      {"NotEqual", "numeric|bool", binary<MapOp::kNotEqual>},
+      {"Less", "numeric", binary<MapOp::kLess>},
+      {"LessEqual", "numeric", binary<MapOp::kLessEqual>},
+      {"Greater", "numeric", [](Value x, Value y) { return map(MapOp::kLess, y, x); }},
+      {"GreaterEqual", "numeric", [](Value x, Value y) { return map(MapOp::kLessEqual, y, x); }},
+  };
+  for (Binary op : comparisons) {
+    op.result = "bool";
+    define(op);
+  }
+}
+
+void define_logic_ops() {
+  define_op("LogicalNot(x: bool) -> (y: bool)", {kShapeArithmetic, same_shape, no_gradient, [](Lowering& op) {
+                                                   op.set_output(0, map(MapOp::kNot, op.input(0)));
+                                                 }});
+  for (const auto& [name, map_op] : {std::pair{"LogicalAnd", MapOp::kAnd}, {"LogicalOr", MapOp::kOr}}) {
+    define_op(fmt::format("{}(x: bool, y: bool) -> (z: bool)", name),
+              {kShapeArithmetic, [](Inference& op) { infer_binary(op, nullptr); }, no_gradient,
+               [map_op = map_op](Lowering& op) { op.set_output(0, map(map_op, op.input(0), op.input(1))); }});
+  }
+}
+
+// An op that multiplies a gradient by an activation's slope. It is linear in the gradient, which is input `linear`.
+void define_slope_op(std::string_view signature, MapOp map_op, int linear, Derivative by_activation) {
+  const int other = 1 - linear;
+  const auto gradient = [=](Backprop& op) {
+    std::vector<Operand> operands = {op.input(0), op.input(1)};
+    operands[linear] = op.grad();
+    if (op.wants(linear)) op.set(linear, apply_op(op.node().op().name, operands));
+    if (op.wants(other)) op.set(other, by_activation({op.input(other), op.input(linear), op.output(), op.grad()}));
+  };
+  const auto lower = [=](Lowering& op) {
+    require_shape(op.input(1), op.input(0).shape());
+    op.set_output(0, map(map_op, op.input(linear), op.input(other)));
+  };
+  define_op(signature, {kNoTraits, merged_shape, gradient, lower});
+}
+
+void define_slope_ops() {
+  define_slope_op("TanhGrad(y: T, dy: T) -> (z: T) {T: floating}", MapOp::kTanhGrad, 1,
+                  [](const At& at) { return at.g * at.y * (at.x * -2); });
+  define_slope_op("SigmoidGrad(y: T, dy: T) -> (z: T) {T: floating}", MapOp::kSigmoidGrad, 1,
+                  [](const At& at) { return at.g * at.y * (1 - at.x * 2); });
+  define_slope_op("ReluGrad(gradients: T, features: T) -> (backprops: T) {T: floating}", MapOp::kReluGrad, 0,
+                  [](const At& at) { return zeros_like(at.x); });
+}
+
+void leaky_relu_gradient(Backprop& op) {
+  op.set(0, select(op.input(0) > 0, op.grad(), op.grad() * op.attr<double>("alpha")));
+}
+
+void lower_leaky_relu(Lowering& op) {
+  const Value x = op.input(0);
+  op.set_output(0, choose(is_negative(x), x * op.node().attr<double>("alpha"), x));
+}
+
+const OpFamily family([] {
+  define_unary_ops();
+  define_binary_ops();
+  define_logic_ops();
+  define_slope_ops();
+  define_op("LeakyRelu(features: T) -> (activations: T) {alpha: float = 0.2; T: floating}",
+            {kNoTraits, same_shape, leaky_relu_gradient, lower_leaky_relu});
+});
+
+}  // namespace
+}  // namespace headrace::rules

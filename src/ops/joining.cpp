@@ -1,0 +1,212 @@
+// Ops that join tensors along an axis, and their inverses.
+#include <algorithm>
+#include <utility>
+
+#include "ops/rules.h"
+
+namespace headrace::rules {
+namespace {
+
+PartialShape with_extent(const PartialShape& shape, int axis, std::int64_t extent) {
+  if (!shape.has_rank()) return shape;
+  Ints extents = shape.extents();
+  extents[axis] = extent;
+  return extents;
+}
+
+// For a join along the first axis, where the result's elements are the inputs' in turn.
+void join_elements(Inference& op, int count) {
+  PartialInts all;
+  for (int i = 0; i < count; ++i) {
+    const auto part = op.partial_ints(i);
+    if (!part) return;
+    all.insert(all.end(), part->begin(), part->end());
+  }
+  op.set_elements(0, std::move(all));
+}
+
+std::vector<Output> output_gradients(Backprop& op) {
+  std::vector<Output> parts;
+  for (int i = 0; i < op.node().output_count(); ++i) parts.push_back(op.grad(i));
+  return parts;
+}
+
+void set_input_gradients(Backprop& op, const std::vector<Output>& parts) {
+  for (int i = 0; i < std::ssize(parts); ++i) op.set(i, parts[i]);
+}
+
+void infer_concat(Inference& op) {
+  const int count = op.input_count() - 1;
+  if (count == 0) fail_value("it needs at least one input");
+  const auto given_axis = known_scalar(op, count);
+  int rank = -1;
+  for (int i = 0; i < count; ++i) rank = std::max(rank, op.input(i).rank());
+  if (rank < 0) return;
+  PartialShape shape = PartialShape::of_rank(rank);
+  if (!given_axis) return op.set_output(0, shape);
+  const int axis = normalize_axis(*given_axis, rank);
+  std::int64_t total = 0;
+  for (int i = 0; i < count; ++i) {
+    const PartialShape part = op.input_of_rank(i, rank);
+    const auto merged = shape.merged_with(with_extent(part, axis, kUnknown));
+    if (!merged) fail_value("cannot join shapes {} and {} along axis {}", shape, part, axis);
+    total = total == kUnknown || part[axis] == kUnknown ? kUnknown : total + part[axis];
+    shape = *merged;
+  }
+  op.set_output(0, with_extent(shape, axis, total));
+  if (axis == 0) join_elements(op, count);
+}
+
+void concat_gradient(Backprop& op) {
+  const int count = op.input_count() - 1;
+  const Output axis = cast(op.input(count), DType::kInt32);
+  Ints known;
+  if (const auto value = constant_ints(axis)) {
+    for (int i = 0; i < count; ++i) known.push_back(op.input(i).shape()[static_cast<int>(value->front())]);
+    if (std::ranges::count(known, kUnknown) <= 1) return set_input_gradients(op, split(op.grad(), known, axis));
+  }
+  std::vector<Output> sizes;
+  for (int i = 0; i < count; ++i) sizes.push_back(extent_of(op.input(i), axis));
+  set_input_gradients(op, split(op.grad(), stack(sizes), axis));
+}
+
+void lower_concat(Lowering& op) {
+  const int count = static_cast<int>(op.node().inputs().size()) - 1;
+  const auto parts = inputs_of(op, count);
+  for (int i = 1; i < count; ++i) input_of_rank(op, i, parts[0].rank());
+  op.set_output(0, op.builder().concat(parts, static_axis(op, count, parts[0].rank())));
+}
+
+void infer_pack(Inference& op) {
+  merged_shape(op);
+  const PartialShape part = op.node().output().shape();
+  if (!part.has_rank()) return;
+  const int axis = normalize_axis(op.attr<std::int64_t>("axis"), part.rank() + 1);
+  Ints extents = part.extents();
+  extents.insert(extents.begin() + axis, op.input_count());
+  op.set_output(0, extents);
+  if (axis == 0) join_elements(op, op.input_count());
+}
+
+void pack_gradient(Backprop& op) {
+  set_input_gradients(op, unstack(op.grad(), static_cast<int>(op.attr<std::int64_t>("axis")), op.input_count()));
+}
+
+void lower_pack(Lowering& op) {
+  auto parts = inputs_of(op, static_cast<int>(op.node().inputs().size()));
+  const Dims shape = parts[0].shape();
+  const int axis = normalize_axis(op.node().attr<std::int64_t>("axis"), parts[0].rank() + 1);
+  for (Value& part : parts) {
+    require_shape(part, shape);
+    part = insert_axis(part, axis);
+  }
+  op.set_output(0, op.builder().concat(parts, axis));
+}
+
+void infer_unpack(Inference& op) {
+  const PartialShape& shape = op.input(0);
+  if (!shape.has_rank()) return;
+  const int count = op.node().output_count();
+  const int axis = normalize_axis(op.attr<std::int64_t>("axis"), shape.rank());
+  if (shape[axis] != kUnknown && shape[axis] != count) {
+    fail_value("cannot unstack shape {} into {} along axis {}", shape, count, axis);
+  }
+  Ints extents = shape.extents();
+  extents.erase(extents.begin() + axis);
+  const auto elements = shape.rank() == 1 ? op.partial_ints(0) : std::nullopt;
+  for (int i = 0; i < count; ++i) {
+    op.set_output(i, extents);
+    if (elements) op.set_elements(i, PartialInts{(*elements)[i]});
+  }
+}
+
+void unpack_gradient(Backprop& op) {
+  op.set(0, stack(output_gradients(op), static_cast<int>(op.attr<std::int64_t>("axis"))));
+}
+
+void lower_unpack(Lowering& op) {
+  const Value x = op.input(0);
+  const int count = op.node().output_count();
+  const int axis = normalize_axis(op.node().attr<std::int64_t>("axis"), x.rank());
+  if (x.dim(axis) != count) fail_value("cannot unstack shape {} into {} along axis {}", x.shape(), count, axis);
+  for (int i = 0; i < count; ++i) op.set_output(i, remove_axis(op.builder().slice(x, axis, i, 1), axis));
+}
+
+Dims equal_parts(const Dim& extent, int count) {
+  if (extent % count != 0) fail_value("cannot split an axis of {} into {} equal parts", extent, count);
+  return Dims(count, extent / count);
+}
+
+// `wanted` with its -1, if it has one, worked out.
+Dims sized_parts(const Dim& extent, const Dims& wanted) {
+  Dims sizes = wanted;
+  Dim* open = nullptr;
+  Dim rest = extent;
+  for (Dim& size : sizes) {
+    if (open == nullptr && size == -1) {
+      open = &size;
+    } else {
+      rest = rest - size;
+    }
+  }
+  if (open != nullptr) *open = std::exchange(rest, 0);
+  if (rest != 0 || std::ranges::any_of(sizes, [](const Dim& size) { return size < 0; })) {
+    fail_value("cannot split an axis of {} into parts of {}", extent, wanted);
+  }
+  return sizes;
+}
+
+// `sizes_input` is absent for equal parts.
+void infer_parts(Inference& op, int value_input, int axis_input, std::optional<int> sizes_input) {
+  const int count = op.node().output_count();
+  if (count == 0) fail_value("num_split must be at least 1");
+  if (sizes_input) merge_shapes(op.input(*sizes_input), {count});
+  const PartialShape& shape = op.input(value_input);
+  const auto given_axis = known_scalar(op, axis_input);
+  if (!shape.has_rank()) return;
+  for (int i = 0; i < count; ++i) op.set_output(i, PartialShape::of_rank(shape.rank()));
+  if (!given_axis) return;
+  const int axis = normalize_axis(*given_axis, shape.rank());
+  Dims sizes(count, kUnknown);
+  if (!sizes_input) {
+    if (shape[axis] != kUnknown) sizes = equal_parts(shape[axis], count);
+  } else if (const auto wanted = op.ints(*sizes_input)) {
+    sizes.assign(wanted->begin(), wanted->end());
+    if (shape[axis] != kUnknown) sizes = sized_parts(shape[axis], sizes);
+  }
+  for (int i = 0; i < count; ++i) op.set_output(i, with_extent(shape, axis, sizes[i].pin()));
+}
+
+void lower_parts(Lowering& op, int value_input, int axis_input, std::optional<int> sizes_input) {
+  const Value x = op.input(value_input);
+  const int count = op.node().output_count();
+  const int axis = static_axis(op, axis_input, x.rank());
+  const Dims sizes =
+      sizes_input ? sized_parts(x.dim(axis), static_list(op, *sizes_input, count)) : equal_parts(x.dim(axis), count);
+  Dim begin = 0;
+  for (int i = 0; i < count; begin += sizes[i++]) op.set_output(i, op.builder().slice(x, axis, begin, sizes[i]));
+}
+
+void define_split(std::string_view signature, int value, int axis, std::optional<int> sizes) {
+  define_op(signature, {kShapeArithmetic, [=](Inference& op) { infer_parts(op, value, axis, sizes); },
+                        [=](Backprop& op) { op.set(value, concat(output_gradients(op), op.input(axis))); },
+                        [=](Lowering& op) { lower_parts(op, value, axis, sizes); }});
+}
+
+const OpFamily family([] {
+  define_op("ConcatV2(values: N * T, axis: static Tidx) -> (output: T) {N: int; T: type; Tidx: index = int32}",
+            {kShapeArithmetic, infer_concat, concat_gradient, lower_concat});
+  define_op("Pack(values: N * T) -> (output: T) {N: int; T: type; axis: int = 0}",
+            {kShapeArithmetic, infer_pack, pack_gradient, lower_pack});
+  define_op("Unpack(value: T) -> (output: num * T) {num: int; T: type; axis: int = 0}",
+            {kShapeArithmetic, infer_unpack, unpack_gradient, lower_unpack});
+  define_split("Split(split_dim: static int32, value: T) -> (output: num_split * T) {num_split: int; T: type}", 1, 0,
+               {});
+  define_split(
+      "SplitV(value: T, size_splits: static Tlen, split_dim: static int32) -> (output: num_split * T)"
+      "{num_split: int; T: type; Tlen: index = int64}",
+      0, 2, 1);
+});
+
+}  // namespace
+}  // namespace headrace::rules
