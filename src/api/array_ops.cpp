@@ -35,7 +35,7 @@ Output filled(const Operand& shape, DType dtype, bool is_one, std::string_view n
     }
   }
   const Output extents = convert_to_tensor(shape, DType::kInvalid, "shape_as_tensor");
-  return fill(extents, constant(scalar_of(dtype, is_one)), scope.name());
+  return headrace::fill(extents, constant(scalar_of(dtype, is_one)), scope.name());
 }
 
 Output filled_like(const Operand& like, DType dtype, bool is_one, std::string_view name) {

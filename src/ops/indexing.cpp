@@ -28,7 +28,7 @@ void infer_gather(Inference& op) {
 
 // The part of a vector from `begin` on, or `count` elements of it.
 Output part_of(Output vector, const Operand& begin, const Operand& count = -1) {
-  return slice(vector, {begin}, {count});
+  return slice(vector, std::initializer_list<Operand>{begin}, std::initializer_list<Operand>{count});
 }
 
 void gather_gradient(Backprop& op) {

@@ -176,7 +176,7 @@ Output unbroadcast(Output gradient, Output x, const PartialShape& other) {
 }
 
 Output extent_of(Output x, const Operand& axis) {
-  return strided_slice(shape(x), {axis}, {0}, {1}, {.shrink_axis = 1});
+  return strided_slice(shape(x), std::initializer_list<Operand>{axis}, {0}, {1}, {.shrink_axis = 1});
 }
 
 }  // namespace headrace::rules
