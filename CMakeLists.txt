@@ -41,6 +41,10 @@ if(HEADRACE_EXAMPLES)
   add_subdirectory(examples)
 endif()
 
+if(HEADRACE_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(HEADRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)

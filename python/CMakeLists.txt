@@ -1,0 +1,34 @@
+# Leaves an importable package in <build>/python, and installs the compiled files as the component "python".
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/headrace)
+
+file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(headrace_python NB_DOMAIN headrace NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings})
+target_link_libraries(headrace_python PRIVATE headrace Python::NumPy)
+set_target_properties(headrace_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                 INSTALL_RPATH $ORIGIN)
+
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/headrace headrace/*.py headrace/*.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(module IN LISTS modules)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/headrace/${module} ${package}/${module} SYMBOLIC)
+endforeach()
+
+# Unlike generated code, a descriptor set suits every version of Python's protobuf.
+file(GLOB protos CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/proto/*.proto)
+add_custom_command(OUTPUT ${package}/descriptors.pb DEPENDS ${protos}
+                   COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto --include_imports -o${package}/descriptors.pb ${protos})
+target_sources(headrace_python PRIVATE ${package}/descriptors.pb)
+
+install(FILES ${package}/descriptors.pb DESTINATION headrace COMPONENT python EXCLUDE_FROM_ALL)
+set(libraries headrace headrace_python)
+if(TARGET headrace_cuda)
+  list(APPEND libraries headrace_cuda)
+  add_dependencies(headrace_python headrace_cuda)
+endif()
+install(TARGETS ${libraries} LIBRARY DESTINATION headrace COMPONENT python EXCLUDE_FROM_ALL)

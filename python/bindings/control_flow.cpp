@@ -1,0 +1,61 @@
+#include "headrace/control_flow.h"
+
+#include "headrace/queue.h"
+#include "module.h"
+
+namespace headrace::python {
+namespace {
+
+using Outputs = std::vector<Output>;
+using Text = std::string_view;
+
+Outputs build_cond(Output predicate, nb::handle if_true, nb::handle if_false, Text name) {
+  const auto branch = [](nb::handle function) -> Branch {
+    return [function] { return from_python<Outputs>(function()); };
+  };
+  return cond(predicate, branch(if_true), branch(if_false), name);
+}
+
+Outputs build_loop(nb::handle condition, nb::handle body, const Outputs& initial,
+                   const std::vector<PartialShape>& invariants, std::optional<Output> limit, const std::string& name) {
+  return while_loop([&](const Outputs& state) { return from_python<Output>(condition(to_python(state))); },
+                    [&](const Outputs& state) { return from_python<Outputs>(body(to_python(state))); }, initial,
+                    {invariants, limit.value_or(Output()), name});
+}
+
+FIFOQueue make_queue(std::int64_t capacity, const std::vector<DType>& dtypes, const std::vector<PartialShape>& shapes,
+                     Text name, Text shared_name) {
+  return {capacity, dtypes, shapes, name, shared_name};
+}
+
+const FIFOQueue& queue_of(nb::handle handle) { return nb::cast<const FIFOQueue&>(handle); }
+
+}  // namespace
+
+void bind_control_flow(nb::module_& module) {
+  define(module, "cond", build_cond);
+  define(module, "while_loop", build_loop);
+
+  nb::class_<FIFOQueue>(module, "QueueHandle");
+  define(module, "fifo_queue", make_queue);
+  define(
+      module, "queue_ref", +[](nb::handle self) { return queue_of(self).handle(); });
+  define(
+      module, "enqueue",
+      +[](nb::handle self, const Outputs& parts, Text name) { return queue_of(self).enqueue(parts, name); });
+  define(
+      module, "enqueue_many",
+      +[](nb::handle self, const Outputs& parts, Text name) { return queue_of(self).enqueue_many(parts, name); });
+  define(
+      module, "dequeue", +[](nb::handle self, Text name) { return queue_of(self).dequeue(name); });
+  define(
+      module, "dequeue_many",
+      +[](nb::handle self, Output count, Text name) { return queue_of(self).dequeue_many(count, name); });
+  define(
+      module, "queue_size", +[](nb::handle self, Text name) { return queue_of(self).size(name); });
+  define(
+      module, "close_queue",
+      +[](nb::handle self, bool cancel, Text name) { return queue_of(self).close(cancel, name); });
+}
+
+}  // namespace headrace::python

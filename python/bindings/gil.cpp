@@ -1,0 +1,73 @@
+#include "gil.h"
+
+#include <nanobind/stl/string.h>
+#include <unistd.h>
+
+namespace headrace::python {
+namespace {
+
+constexpr auto kSignalInterval = std::chrono::milliseconds(20);
+
+void retake_gil(PyThreadState* state) {
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    // The interpreter is exiting and unwinds this daemon thread. Destructors above would need the GIL.
+    while (true) pause();
+  }
+}
+
+}  // namespace
+
+void without_gil(const std::function<void()>& work) {
+  std::exception_ptr failure;
+  PyThreadState* state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  retake_gil(state);
+  if (failure) std::rethrow_exception(failure);
+}
+
+LogSink DeferredOutput::sink(const char* stream) {
+  return [this, stream](std::string_view text) {
+    const std::lock_guard lock(mutex_);
+    lines_.emplace_back(stream, text);
+    pending_ = true;
+  };
+}
+
+void DeferredOutput::write() {
+  decltype(lines_) lines;
+  {
+    const std::lock_guard lock(mutex_);
+    lines.swap(lines_);
+    pending_ = false;
+  }
+  for (const auto& [name, text] : lines) {
+    const nb::handle stream = PySys_GetObject(name);
+    if (stream.is_valid() && !stream.is_none()) stream.attr("write")(text);
+  }
+}
+
+bool SignalWatch::poll() {
+  if (PyThread_get_thread_ident() != thread_) return false;
+  if (raised_) return true;
+  const auto now = std::chrono::steady_clock::now();
+  if (!next_) next_ = now + kSignalInterval;
+  if (now < *next_) return false;
+  retake_gil(state_);
+  try {
+    output_.flush();
+    if (PyErr_CheckSignals() < 0) throw nb::python_error();
+  } catch (const std::exception&) {
+    raised_ = std::current_exception();
+  }
+  PyEval_SaveThread();
+  next_ = std::chrono::steady_clock::now() + kSignalInterval;
+  return raised_ != nullptr;
+}
+
+}  // namespace headrace::python

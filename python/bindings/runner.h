@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+
+#include "gil.h"
+#include "handles.h"
+#include "headrace/session.h"
+#include "signature.h"
+
+namespace headrace::python {
+
+// The base of tf.Session. It remembers runs by the identity of their arguments, and leaves new arguments and unusual
+// feed values to the subclass's _resolve, _flat_feeds and _feed_array. The GIL guards its members.
+class Runner {
+ public:
+  Runner(const Graph& graph, ConfigProto config);
+
+  // `feeds` is null, None or a mapping.
+  nb::object run(nb::handle self, nb::handle fetches, nb::handle feeds, std::int64_t timeout_in_ms);
+  void close();
+  bool closed() const { return closed_; }
+  const Session& session() const { return *session_; }
+  // Turns the engine's errors into tf.errors.
+  [[noreturn]] void raise(const Error& error);
+
+ private:
+  struct Prepared;
+  struct Workspace;
+
+  bool read_arguments(nb::handle fetches, nb::handle feeds, Workspace& work);
+  std::shared_ptr<Prepared> find_or_prepare(nb::handle self, const Workspace& work);
+  void launch(const Prepared& prepared, Workspace& work, std::int64_t timeout_in_ms);
+
+  DeferredOutput output_;
+  std::optional<Session> session_;
+  bool closed_ = false;
+  std::shared_ptr<Prepared> latest_;
+  std::unordered_map<std::size_t, std::shared_ptr<Prepared>> prepared_;  // By the signature's hash.
+  std::shared_ptr<Workspace> spare_;                                     // Null while a run has it.
+};
+
+}  // namespace headrace::python

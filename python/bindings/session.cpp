@@ -1,0 +1,91 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/vector.h>
+
+#include "module.h"
+#include "runner.h"
+
+namespace headrace::python {
+namespace {
+
+template <class T>
+void read_field(nb::handle message, const char* field, T& value) {
+  value = nb::cast<T>(message.attr(field));
+}
+
+void read_field(nb::handle message, const char* field, std::optional<bool>& value) {
+  if (nb::cast<bool>(message.attr("HasField")(field))) read_field(message, field, value.emplace());
+}
+
+ConfigProto config_of(nb::handle message) {
+  ConfigProto config;
+  if (message.is_none()) return config;
+  read_field(message, "device_count", config.device_count);
+  read_field(message, "intra_op_parallelism_threads", config.intra_op_parallelism_threads);
+  read_field(message, "allow_soft_placement", config.allow_soft_placement);
+  read_field(message, "log_device_placement", config.log_device_placement);
+  read_field(message, "operation_timeout_in_ms", config.operation_timeout_in_ms);
+  const nb::object gpu = message.attr("gpu_options"), compiler = message.attr("compiler_options");
+  read_field(gpu, "per_process_gpu_memory_fraction", config.gpu_options.per_process_gpu_memory_fraction);
+  read_field(gpu, "allow_growth", config.gpu_options.allow_growth);
+  read_field(gpu, "visible_device_list", config.gpu_options.visible_device_list);
+  read_field(gpu, "allow_tf32", config.gpu_options.allow_tf32);
+  read_field(compiler, "disabled_passes", config.compiler_options.disabled_passes);
+  read_field(compiler, "printed_passes", config.compiler_options.printed_passes);
+  return config;
+}
+
+// run(fetches), run(fetches, feeds) and run(fetches, feed_dict=feeds) never enter Python code or nanobind's dispatcher.
+// The subclass's _run takes every other form.
+PyObject* run(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
+  static PyObject* const feed_dict = PyUnicode_InternFromString("feed_dict");
+  try {
+    const bool plain = keywords == nullptr ? count == 1 || count == 2
+                                           : count == 1 && PyTuple_GET_SIZE(keywords) == 1 &&
+                                                 PyTuple_GET_ITEM(keywords, 0) == feed_dict;
+    if (!plain) return PyObject_Vectorcall(nb::getattr(self, "_run").ptr(), arguments, count, keywords);
+    if (!nb::inst_ready(self)) throw std::runtime_error("Session.__init__ was not called");
+    PyObject* feeds = count == 2 || keywords != nullptr ? arguments[1] : nullptr;
+    return nb::inst_ptr<Runner>(self)->run(self, arguments[0], feeds, 0).release().ptr();
+  } catch (const std::exception&) {
+    // nanobind translates exceptions only on the way out of its own functions.
+    return PyObject_CallNoArgs(
+        nb::cpp_function([error = std::current_exception()] { std::rethrow_exception(error); }).ptr());
+  }
+}
+
+PyMethodDef run_definition{"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run)),
+                           METH_FASTCALL | METH_KEYWORDS,
+                           "run($self, fetches, feed_dict=None, options=None, run_metadata=None)\n--\n\n"
+                           "Evaluates the fetches, and returns their values in the same structure."};
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<DeviceAttributes>(module, "DeviceAttributes")
+      .def_ro("name", &DeviceAttributes::name)
+      .def_ro("device_type", &DeviceAttributes::device_type)
+      .def_ro("memory_limit_bytes", &DeviceAttributes::memory_limit)
+      .def_ro("physical_device_desc", &DeviceAttributes::physical_device_desc)
+      .def("__repr__", [](const DeviceAttributes& device) {
+        return nb::str("_DeviceAttributes({}, {}, {})").format(device.name, device.device_type, device.memory_limit);
+      });
+
+  auto runner = nb::class_<Runner>(module, "Runner")
+                    .def(
+                        "__init__",
+                        [](Runner* self, const GraphHandle& graph, nb::handle config) {
+                          new (self) Runner(graph.graph, config_of(config));
+                        },
+                        nb::arg(), nb::arg().none())
+                    .def(
+                        "_run_with_timeout",
+                        [](nb::pointer_and_handle<Runner> self, nb::handle fetches, nb::handle feeds,
+                           std::int64_t timeout) { return self.p->run(self.h, fetches, feeds, timeout); },
+                        nb::arg().none(), nb::arg().none(), nb::arg())
+                    .def("list_devices", [](const Runner& self) { return self.session().list_devices(); })
+                    .def("close", &Runner::close, "Cancels runs in progress and frees the session's memory.")
+                    .def_prop_ro("_closed", &Runner::closed);
+  runner.attr("run") = nb::steal(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(runner.ptr()), &run_definition));
+}
+
+}  // namespace headrace::python

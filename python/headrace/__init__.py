@@ -1,0 +1,32 @@
+"""Headrace: a fast tensor engine with TensorFlow 1's programming model. Use it as `import headrace as tf`."""
+
+from typing import Any
+
+from headrace import _core, dtypes, errors, math, nn, queue, random, raw_ops, train
+from headrace._arrays import *
+from headrace._control_flow import *
+from headrace._gradients import *
+from headrace._graph import *
+from headrace._session import *
+from headrace._shapes import *
+from headrace._sparse import *
+from headrace._variables import *
+from headrace.dtypes import *
+from headrace.errors import OpError
+from headrace.math import *
+from headrace.queue import FIFOQueue
+from headrace.random import normal as random_normal
+from headrace.random import set_random_seed, truncated_normal
+from headrace.random import uniform as random_uniform
+
+# The TensorFlow release whose API this is. The package's own version is in its metadata.
+__version__ = VERSION = "1.14.0"
+
+
+def __getattr__(name: str) -> Any:
+    """Imports protobuf only for a program that uses a message."""
+    if name in ("CompilerOptions", "ConfigProto", "GPUOptions", "RunOptions"):
+        from headrace import _protos
+
+        return getattr(_protos, name)
+    raise AttributeError(f"module 'headrace' has no attribute {name!r}")

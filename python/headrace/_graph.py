@@ -1,0 +1,301 @@
+"""Graphs, their operations and tensors, and the scopes in which they are built."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+from headrace import _core
+from headrace._operators import Operators
+from headrace._shapes import TensorShape
+from headrace.dtypes import DType, as_dtype
+
+__all__ = [
+    "Graph", "GraphKeys", "Operation", "Tensor", "add_to_collection", "colocate_with", "control_dependencies",
+    "device", "get_collection", "get_default_graph", "get_default_session", "name_scope", "reset_default_graph",
+]  # fmt: skip
+
+Scope = contextlib.AbstractContextManager[Any]
+
+
+class GraphKeys:
+    """The standard names of collections."""
+
+    GLOBAL_VARIABLES = VARIABLES = "variables"
+    LOCAL_VARIABLES = "local_variables"
+    TRAINABLE_VARIABLES = "trainable_variables"
+    GLOBAL_STEP = "global_step"
+    LOSSES = "losses"
+    REGULARIZATION_LOSSES = "regularization_losses"
+    UPDATE_OPS = "update_ops"
+
+
+class Tensor(_core.OutputHandle, Operators):  # type: ignore[misc]
+    """One result of an operation. It has a value only in a session's run."""
+
+    def __init__(self, op: Operation, value_index: int) -> None:
+        _core.OutputHandle.__init__(self, op, value_index)
+        self.op = op
+
+    @property
+    def graph(self) -> Graph:
+        return self.op.graph
+
+    @property
+    def device(self) -> str:
+        return self.op.device
+
+    @property
+    def dtype(self) -> DType:
+        return as_dtype(f"{self._base_dtype.name}_ref") if self._is_ref else self._base_dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self._extents)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Adds to what is known of the shape."""
+        _core.refine_shape(self, shape)
+
+    def consumers(self) -> list[Operation]:
+        return [op for op in self.graph.get_operations() if self in op.inputs]
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        return _session_for(self, session).run(self, feed_dict)
+
+    def __bool__(self) -> bool:
+        raise TypeError("Using a `tf.Tensor` as a Python `bool` is not allowed. Use tf.cond, or test `is not None`.")
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __str__(self) -> str:
+        shape = f", shape={self.shape}" if self.shape else ""
+        device = f", device={self.device}" if self.device else ""
+        return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+
+
+class Operation(_core.NodeHandle):  # type: ignore[misc]
+    """A node of a graph."""
+
+    def __init__(self, handle: Any, graph: Graph) -> None:
+        _core.NodeHandle.__init__(self, handle)
+        self.graph = graph
+        self._outputs = [Tensor(self, index) for index in range(self._output_count)]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return list(self._outputs)
+
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self._outputs)
+
+    def colocation_groups(self) -> list[bytes]:
+        return [f"loc:@{name}".encode() for name in self._colocation or [self.name]]
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        _session_for(self, session).run(self, feed_dict)
+
+    def __repr__(self) -> str:
+        return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+class Graph(_core.GraphHandle):  # type: ignore[misc]
+    """A dataflow graph. Operations may be added from any thread, also while sessions run."""
+
+    def __init__(self, *, _is_default: bool = False) -> None:
+        self._operations: dict[int, Operation] = {}
+        self._variables: dict[Tensor, Any] = {}
+        # What collections hold besides variables. The engine's collections refer to these by id.
+        self._collected: dict[int, Any] = {}
+        super().__init__(_is_default)
+
+    def _operation(self, number: int, handle: Any) -> Operation:
+        return self._operations.get(number) or self._operations.setdefault(number, Operation(handle, self))
+
+    @property
+    def seed(self) -> int | None:
+        return _core.seed(self)
+
+    @seed.setter
+    def seed(self, seed: int | None) -> None:
+        _core.set_seed(self, seed)
+
+    @property
+    def finalized(self) -> bool:
+        return _core.is_finalized(self)
+
+    def finalize(self) -> None:
+        """Makes the graph read-only."""
+        _core.finalize(self)
+
+    def get_operations(self) -> list[Operation]:
+        return _core.nodes(self)
+
+    def get_operation_by_name(self, name: str) -> Operation:
+        return self.as_graph_element(name, allow_tensor=False)
+
+    def get_tensor_by_name(self, name: str) -> Tensor:
+        return self.as_graph_element(name, allow_operation=False)
+
+    def as_graph_element(self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True) -> Any:
+        """The tensor or operation that an object or a name stands for."""
+        wanted = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
+        if isinstance(obj, (str, bytes)):
+            name = obj if isinstance(obj, str) else obj.decode()
+            if not (allow_tensor if ":" in name else allow_operation):
+                raise ValueError(f"The name {name!r} is not that of a {wanted}; a tensor's is <op name>:<index>")
+            return self._find(name)
+        element = obj._as_graph_element() if hasattr(obj, "_as_graph_element") else obj
+        if not ((allow_tensor and isinstance(element, Tensor)) or (allow_operation and isinstance(element, Operation))):
+            raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
+        if element.graph is not self:
+            raise ValueError(f"{element!r} is not an element of this graph.")
+        return element
+
+    def _find(self, name: str) -> Tensor | Operation:
+        op_name, colon, index = name.partition(":")
+        op = _core.find(self, op_name)
+        if op is None or (colon and not (index.isdecimal() and int(index) < len(op._outputs))):
+            raise KeyError(f"The name {name!r} refers to {'a Tensor' if colon else 'an Operation'} not in the graph.")
+        return op._outputs[int(index)] if colon else op
+
+    def add_to_collection(self, name: str, value: Any) -> None:
+        if isinstance(getattr(value, "_handle", None), _core.VariableHandle) and value.graph is self:
+            _core.collect_variable(self, name, value)
+        else:
+            self._collected[id(value)] = value
+            _core.collect_item(self, name, id(value))
+
+    def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
+        """A copy of a collection. With `scope`, only the items whose names start with that pattern."""
+        items = _core.collection(self, name, self._collected)
+        return [item for item in items if scope is None or (hasattr(item, "name") and re.match(scope, item.name))]
+
+    def get_all_collection_keys(self) -> list[str]:
+        return _core.collection_keys(self)
+
+    def clear_collection(self, name: str) -> None:
+        _core.clear_collection(self, name)
+
+    def unique_name(self, name: str, mark_as_used: bool = True) -> str:
+        return _core.unique_name(self, name, mark_as_used)
+
+    def get_name_scope(self) -> str:
+        return _core.current_name_scope(self)
+
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator[Graph]:
+        with contextlib.closing(_core.as_default(self)):
+            yield self
+
+    @contextlib.contextmanager
+    def name_scope(self, name: str | None) -> Iterator[str]:
+        with contextlib.closing(_core.name_scope(self, name)):
+            scope = self.get_name_scope()
+            yield scope and f"{scope}/"
+
+    @contextlib.contextmanager
+    def device(self, device_name_or_function: str | Callable[[Any], str | None] | None) -> Iterator[None]:
+        """Requests a device. A function gets each new op's name, type, device and inputs, and returns the request."""
+        request: Any = device_name_or_function
+
+        def ask(name: str, kind: str, device: str, inputs: list[Tensor]) -> Any:
+            node_def = SimpleNamespace(name=name, op=kind, device=device)
+            op = SimpleNamespace(name=name, type=kind, device=device, inputs=inputs, graph=self, node_def=node_def)
+            return request(op)
+
+        with contextlib.closing(_core.device(self, ask if callable(request) else request)):
+            yield
+
+    @contextlib.contextmanager
+    def control_dependencies(self, control_inputs: Iterable[Any] | None) -> Iterator[None]:
+        ops = None if control_inputs is None else [self._op_of(item) for item in control_inputs]
+        with contextlib.closing(_core.control_dependencies(self, ops)):
+            yield
+
+    @contextlib.contextmanager
+    def colocate_with(self, op: Any, ignore_existing: bool = False) -> Iterator[None]:
+        with contextlib.closing(_core.colocate_with(self._op_of(op), ignore_existing)):
+            yield
+
+    def _op_of(self, item: Any) -> Operation:
+        return self.as_graph_element(getattr(item, "op", item))
+
+
+class _DefaultSessions(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[Any] = []
+
+
+default_sessions = _DefaultSessions()
+# Keeps the Python side of the engine's global graph alive.
+_global_graph = Graph(_is_default=True)
+
+
+def get_default_graph() -> Graph:
+    return _core.default_graph()
+
+
+def reset_default_graph() -> None:
+    global _global_graph
+    try:
+        _core.reset_default_graph()
+    except RuntimeError as error:
+        raise AssertionError(str(error)) from None
+    _global_graph = Graph(_is_default=True)
+
+
+def get_default_session() -> Any:
+    return default_sessions.stack[-1] if default_sessions.stack else None
+
+
+def _session_for(element: Tensor | Operation, session: Any) -> Any:
+    session = session or get_default_session()
+    if session is None:
+        raise ValueError("No default session is registered. Use `with session.as_default()`, or pass `session=`.")
+    if session.graph is not element.graph:
+        raise ValueError(f"Cannot use this session to evaluate {element!r}: the session has a different graph.")
+    return session
+
+
+def graph_of(values: Iterable[Any]) -> Graph:
+    """The graph of the first value that has one, else the default graph."""
+    return next((value.graph for value in values if hasattr(value, "graph")), None) or get_default_graph()
+
+
+@contextlib.contextmanager
+def name_scope(name: str | None, default_name: str | None = None, values: Iterable[Any] | None = None) -> Iterator[str]:
+    graph = graph_of(values or [])
+    with graph.as_default(), graph.name_scope(default_name if name is None else name) as scope:
+        yield scope
+
+
+def device(device_name_or_function: str | Callable[[Any], str | None] | None) -> Scope:
+    return get_default_graph().device(device_name_or_function)
+
+
+def control_dependencies(control_inputs: Iterable[Any] | None) -> Scope:
+    return get_default_graph().control_dependencies(control_inputs)
+
+
+def colocate_with(op: Any, ignore_existing: bool = False) -> Scope:
+    return graph_of([op]).colocate_with(op, ignore_existing)
+
+
+def add_to_collection(name: str, value: Any) -> None:
+    get_default_graph().add_to_collection(name, value)
+
+
+def get_collection(key: str, scope: str | None = None) -> list[Any]:
+    return get_default_graph().get_collection(key, scope)

@@ -1,0 +1,148 @@
+"""Sessions. `run` itself is compiled, and calls back here for arguments that it has not seen."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace import _core, _nest
+from headrace._graph import Graph, Operation, Tensor, default_sessions, get_default_graph
+from headrace._sparse import IndexedSlices
+from headrace._values import dense_array
+
+__all__ = ["InteractiveSession", "Session"]
+
+
+class Session(_core.Runner):  # type: ignore[misc]
+    """Runs parts of a graph, and holds its variables, queues and random counters. Safe from many threads."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        if not isinstance(target, (str, bytes)):
+            raise TypeError(f"target must be a string, but got {type(target)}")
+        if target:
+            raise NotImplementedError(f"target={target!r} is not supported: a session runs in this process")
+        if graph is not None and not isinstance(graph, Graph):
+            raise TypeError(f"graph must be a tf.Graph, but got {type(graph)}")
+        self.graph = graph or get_default_graph()
+        self._entered: list[contextlib.ExitStack] = []
+        super().__init__(self.graph, _message(config, "config", "ConfigProto"))
+
+    @contextlib.contextmanager
+    def as_default(self) -> Iterator[Session]:
+        """Makes this the session of `eval` and `Operation.run` in this thread."""
+        stack = default_sessions.stack
+        stack.append(self)
+        try:
+            yield self
+        finally:
+            del stack[-1 - stack[::-1].index(self)]
+
+    def make_callable(
+        self, fetches: Any, feed_list: Sequence[Any] | None = None, accept_options: bool = False
+    ) -> Callable[..., Any]:
+        """A function that takes one value for each of `feed_list` and runs the fetches."""
+        keys = self._resolve(_nest.flatten(fetches), feed_list or [])[0]
+
+        def call(*values: Any, **options: Any) -> Any:
+            if len(values) != len(keys):
+                raise TypeError(f"The callable takes {len(keys)} feed values, but got {len(values)}")
+            if options and not accept_options:
+                raise TypeError(f"The callable takes {sorted(options)} only with accept_options=True")
+            return self.run(fetches, dict(zip(keys, values, strict=True)), **options)
+
+        return call
+
+    def __enter__(self) -> Session:
+        self._become_default(with_graph=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._entered.pop().close()
+        self.close()
+
+    def _become_default(self, with_graph: bool) -> None:
+        scopes = contextlib.ExitStack()
+        if with_graph:
+            scopes.enter_context(self.graph.as_default())
+        scopes.enter_context(self.as_default())
+        self._entered.append(scopes)
+
+    def _run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        if run_metadata is not None:
+            raise NotImplementedError("run_metadata is not supported")
+        timeout = 0 if options is None else _message(options, "options", "RunOptions").timeout_in_ms
+        return self._run_with_timeout(fetches, feed_dict, timeout)
+
+    def _resolve(self, fetches: Sequence[Any], keys: Sequence[Any]) -> tuple[list[Any], ...]:
+        """The fed tensors, the fetched tensors, the ops to run, and how each fetch's value is made of the results."""
+        results: list[Any] = []
+        targets: list[Operation] = []
+        recipes: list[tuple[int, Any]] = []
+        for fetch in fetches:
+            parts, combine = fetch._as_fetch() if isinstance(fetch, IndexedSlices) else ([fetch], None)
+            found = [self._element(part, "Fetch argument", allow_operation=True) for part in parts]
+            tensors = [element for element in found if isinstance(element, Tensor)]
+            targets += [element for element in found if isinstance(element, Operation)]
+            results += tensors
+            recipes.append((len(tensors), combine))
+        try:
+            feeds = [self._element(key, "feed_dict key", allow_operation=False) for key in keys]
+        except ValueError as error:
+            raise TypeError(str(error)) from None
+        return feeds, results, targets, recipes
+
+    def _element(self, value: Any, role: str, allow_operation: bool) -> Tensor | Operation:
+        try:
+            return self.graph.as_graph_element(value, allow_operation=allow_operation)
+        except TypeError as error:
+            raise TypeError(f"{role} {value!r} has invalid type {type(value)}: {error}") from None
+        except (KeyError, ValueError) as error:
+            raise ValueError(f"{role} {value!r} cannot be interpreted as a Tensor: {error.args[0]}") from None
+
+    @staticmethod
+    def _flat_feeds(feed_dict: Any) -> dict[Any, Any]:
+        if not isinstance(feed_dict, Mapping):
+            raise TypeError(f"feed_dict must be a dict, but got {type(feed_dict)}")
+        flat: dict[Any, Any] = {}
+        for key, value in feed_dict.items():
+            flat.update(zip(_nest.flatten(key), _nest.flatten(value, like=key), strict=True))
+        return flat
+
+    @staticmethod
+    def _feed_array(tensor: Tensor, value: Any) -> np.ndarray[Any, Any]:
+        if isinstance(value, Tensor):
+            raise TypeError(f"The value fed for {tensor.name!r} is a tf.Tensor; feed numbers, lists or arrays")
+        try:
+            array = dense_array(value, tensor.dtype)
+        except OverflowError as error:
+            raise TypeError(f"The value fed for {tensor.name!r} is not compatible with its type: {error}") from None
+        if not tensor._accepts(array.shape):
+            raise ValueError(
+                f"Cannot feed value of shape {array.shape} for Tensor {tensor.name!r}, which has shape '{tensor.shape}'"
+            )
+        return array
+
+
+class InteractiveSession(Session):
+    """A session that is the default one until it is closed."""
+
+    def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
+        super().__init__(target, graph, config)
+        self._become_default(with_graph=graph is not None)
+
+    def close(self) -> None:
+        while self._entered:
+            self._entered.pop().close()
+        super().close()
+
+
+def _message(value: Any, argument: str, kind: str) -> Any:
+    if value is not None:
+        from headrace import _protos
+
+        if not isinstance(value, getattr(_protos, kind)):
+            raise TypeError(f"{argument} must be a tf.{kind}, but got {type(value)}")
+    return value
