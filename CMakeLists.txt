@@ -37,6 +37,10 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-O2;-f
 
 include(cmake/Install.cmake)
 
+if(HEADRACE_BENCH)
+  add_subdirectory(bench)
+endif()
+
 if(HEADRACE_EXAMPLES)
   add_subdirectory(examples)
 endif()
