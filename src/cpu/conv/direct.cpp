@@ -62,22 +62,23 @@ class Direct final : public PanelRoutine<T> {
     for (Index call = 0; call < calls; ++call) {
       const Range taps = part_of(rows, calls, call);
       for (Index tap = taps.begin; tap < taps.end; ++tap) {
-        terms[tap - taps.begin] = {patches.offset(0, tap), tap * run_ * panels_.width(), run_};
+        terms[tap - taps.begin] = {patches.tap_offset(tap), tap * run_ * panels_.width(), run_};
       }
       product.term_count = static_cast<int>(taps.size());
       product.accumulate = call > 0;
-      for (Index image = 0; image < region.images.size(); ++image) {
-        this->kernels_.multiply(product, patches.data() + patches.offset(image, 0), weights,
-                                sums + image * region.image_cells() * product.c_row_stride, region.image_cells());
-      }
-    }
-  }
+      patches.for_each_stretch({0, region.cells()}, [&](Range pixels, Index offset) {
+this->kernels_.multiply(product, patches.data() + offset, weights, sums + pixels.begin * product.c_row_stride, pixels.size());
+});
+}
+}
 
-  // Part of one row of the filter in each call, which skips the pixels where that row lies in the padding.
+// Part of one row of the filter in each call, which skips the pixels where that row lies in the padding.
   void sum_long_runs(MicroProduct product, const Region& region, const Patches<T>& patches, const T* weights,
                      T* sums) const {
     const Index calls = ceil_div(run_, kMostSteps), width = panels_.width(), columns = region.columns.size();
-    Term term;
+    Term term{};
+Lookahead lookahead;
+product.lookahead = &lookahead;
     product.terms = &term;
     product.term_count = 1;
     product.accumulate = true;
@@ -86,17 +87,18 @@ class Direct final : public PanelRoutine<T> {
       const Range rows = geometry_.y.outputs_of(tap, region.rows);
       for (Index call = 0; call < calls && !rows.empty(); ++call) {
         const Range steps = part_of(run_, calls, call);
-        term = {rows.begin * columns * patches.pitch() + steps.begin, (tap * run_ + steps.begin) * width, steps.size()};
-        for (Index image = 0; image < region.images.size(); ++image) {
-          this->multiply(product, patches.data() + patches.offset(image, tap), weights,
-                         sums + (image * region.image_cells() + rows.begin * columns) * product.c_row_stride,
-                         rows.size() * columns, weights + term.b_offset + term.k * width, image == 0 ? term.k : 0);
-        }
-      }
-    }
-  }
+        term = {patches.tap_offset(tap) + steps.begin, (tap * run_ + steps.begin) * width, steps.size()};
+lookahead = this->weights_ahead(weights + term.b_offset + term.k * width, term.k, region.images.size() * rows.size() * columns);
+for (Index first = 0; first < region.cells(); first += region.image_cells()) {
+patches.for_each_stretch({first + rows.begin * columns, first + rows.end * columns}, [&](Range pixels, Index offset) {
+this->kernels_.multiply(product, patches.data() + offset, weights, sums + pixels.begin * product.c_row_stride, pixels.size());
+});
+}
+}
+}
+}
 
-  Index run_;
+Index run_;
 };
 
 }  // namespace

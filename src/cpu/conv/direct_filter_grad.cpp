@@ -47,7 +47,7 @@ class DirectFilterGrad final : public Routine {
   void add_region(const Region& region, const Patches<T>& patches, const T* dy, Index columns, T* sums,
                   bool accumulate) const {
     const Index run = geometry_.x.taps * geometry_.channels, depth = geometry_.output_depth();
-    const Index calls = ceil_div(region.cells(), kMostSteps), image_cells = region.image_cells();
+    const Index calls = ceil_div(region.cells(), kMostSteps);
     // Rows of dy that are far apart would evict each other.
     const bool packs = depth > panels_.width();
     const Buffer<T> packed(packs ? kMostSteps * panels_.width() : 0);
@@ -62,16 +62,13 @@ class DirectFilterGrad final : public Routine {
       const Range pixels = part_of(region.cells(), calls, call);
       product.accumulate = accumulate || call > 0;
       product.term_count = 0;
-      for (Index pixel = pixels.begin; pixel < pixels.end;) {
-        const Index image = pixel / image_cells, end = std::min(pixels.end, (image + 1) * image_cells);
-        terms[product.term_count++] = {patches.offset(image, 0) + pixel % image_cells * patches.pitch(),
-                                       (pixel - pixels.begin) * product.b_k_stride, end - pixel};
-        pixel = end;
-      }
-      const T* first = dy + pixels.begin * depth;
+      patches.for_each_stretch(pixels, [&](Range stretch, Index offset) {
+terms[product.term_count++] = {offset, (stretch.begin - pixels.begin) * product.b_k_stride, stretch.size()};
+});
+const T* first = dy + pixels.begin * depth;
       if (packs) loops<T>().copy({first, 0, depth}, {packed.data(), 0, panels_.width()}, 1, pixels.size(), columns);
       for (Index tap = 0; tap < geometry_.y.taps; ++tap) {
-        kernels_.multiply(product, patches.data() + patches.offset(0, tap), packs ? packed.data() : first,
+        kernels_.multiply(product, patches.data() + patches.tap_offset(tap), packs ? packed.data() : first,
                           sums + tap * run * depth, run);
       }
     }

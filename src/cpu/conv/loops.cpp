@@ -1,5 +1,7 @@
 #include "cpu/conv/loops.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/conv/loops.cpp"
 #include <hwy/foreach_target.h>
@@ -24,7 +26,8 @@ struct AllLanes {
 template <class T, bool kClear>
 HWY_INLINE void fill(const Grid<const T> from, const Grid<T> to, Index rows, Index columns, Index run) {
   const Tag<T> d;
-  const Index whole = run / kLanes<T> * kLanes<T>;
+if (to.column_stride == run && (kClear || from.column_stride == run)) run *= std::exchange(columns, 1);
+const Index whole = run / kLanes<T> * kLanes<T>;
   const FirstLanes<T> tail(whole < run ? static_cast<int>(run - whole) : 1);
   for (Index row = 0; row < rows; ++row) {
     const T* source = from.data + row * from.row_stride;

@@ -91,18 +91,12 @@ void PanelRoutine<T>::gather_weights(const T* weights, Index group, Index panel,
 }
 
 template <class T>
-void PanelRoutine<T>::multiply(const MicroProduct& product, const T* a, const T* b, T* c, Index rows, const T* upcoming,
-                               Index steps) const {
-  if (packed_elements() * Index{sizeof(T)} <= kCachedBytes) return kernels_.multiply(product, a, b, c, rows);
-  constexpr Index kLine = kAlignment / sizeof(T);
-  const int vectors = kernels_.vectors_for(product.columns);
-  const Index tiles = ceil_div(rows, kernels_.max_rows[vectors]), lines = steps * panels_.width() / kLine;
-  for (Index tile = 0; tile < tiles; ++tile) {
-    const Range mine = part_of(rows, tiles, tile), fetched = part_of(lines, tiles, tile);
-    for (Index line = fetched.begin; line < fetched.end; ++line) __builtin_prefetch(upcoming + line * kLine, 0, 2);
-    kernels_.table[vectors][mine.size()](product, a + mine.begin * product.a_row_stride, b,
-                                         c + mine.begin * product.c_row_stride, 1);
-  }
+Lookahead PanelRoutine<T>::weights_ahead(const T* upcoming, Index steps, Index rows) const {
+if (packed_elements() * Index{sizeof(T)} <= kCachedBytes) return {};
+const Index bytes = steps * panels_.width() * Index{sizeof(T)};
+const Index tiles = ceil_div(rows, kernels_.max_rows[kernels_.vectors_for(static_cast<int>(panels_.width()))]);
+return {.run = reinterpret_cast<std::uintptr_t>(upcoming), .runs = 1, .run_bytes = bytes,
+.lines_per_turn = ceil_div(bytes, Lookahead::kLine * tiles * ceil_div(steps, Lookahead::kSteps))};
 }
 
 template class PanelRoutine<float>;

@@ -68,11 +68,10 @@ class PanelRoutine : public Routine {
   // Copies weights to a grid of taps, each [channels, panels_.width()], with zeros after the panel's last filter.
   void gather_weights(const T* weights, Index group, Index panel, Range channels, const Grid<T>& taps) const;
 
-  // MicroKernels::multiply, which meanwhile prefetches the `steps` rows of packed weights that start at `upcoming`.
-  void multiply(const MicroProduct& product, const T* a, const T* b, T* c, Index rows, const T* upcoming,
-                Index steps) const;
+  // Fetches `steps` rows of a packed panel in the course of a product of as many steps and `rows` rows.
+Lookahead weights_ahead(const T* upcoming, Index steps, Index rows) const;
 
-  const MicroKernels<T>& kernels_ = micro_kernels<T>();
+const MicroKernels<T>& kernels_ = micro_kernels<T>();
   const Geometry geometry_;
   const FilterView filter_;
   const Panels panels_;
