@@ -41,15 +41,17 @@ class Direct final : public PanelRoutine<T> {
     this->for_each_panel(task, [&](Index panel, const T* weights) {
       const Range filters = panels_[panel];
       const Index column = task.group * geometry_.filters + filters.begin;
-      task.output.produce({pixel, pixel + region.cells()}, {column, column + filters.size()},
-                          [&](T* sums, Index stride) {
-                            const MicroProduct product{.a_row_stride = patches.pitch(),
-                                                       .b_k_stride = panels_.width(),
-                                                       .c_row_stride = stride,
-                                                       .columns = static_cast<int>(filters.size())};
-                            2 * run_ <= kMostSteps ? sum_short_runs(product, region, patches, weights, sums)
-                                                   : sum_long_runs(product, region, patches, weights, sums);
-                          });
+      task.output.produce(
+          {pixel, pixel + region.cells()}, {column, column + filters.size()}, [&](T* sums, Index stride) {
+            const MicroProduct product{
+                .a_row_stride = patches.pitch(),
+                .b_k_stride = panels_.width(),
+                .c_row_stride = stride,
+                .columns = static_cast<int>(filters.size()),
+                .prefetches_c = 2 * run_ <= kMostSteps && task.output.is_distant(geometry_.output_pixels())};
+            2 * run_ <= kMostSteps ? sum_short_runs(product, region, patches, weights, sums)
+                                   : sum_long_runs(product, region, patches, weights, sums);
+          });
     });
   }
 
@@ -67,18 +69,19 @@ class Direct final : public PanelRoutine<T> {
       product.term_count = static_cast<int>(taps.size());
       product.accumulate = call > 0;
       patches.for_each_stretch({0, region.cells()}, [&](Range pixels, Index offset) {
-this->kernels_.multiply(product, patches.data() + offset, weights, sums + pixels.begin * product.c_row_stride, pixels.size());
-});
-}
-}
+        this->kernels_.multiply(product, patches.data() + offset, weights, sums + pixels.begin * product.c_row_stride,
+                                pixels.size());
+      });
+    }
+  }
 
-// Part of one row of the filter in each call, which skips the pixels where that row lies in the padding.
+  // Part of one row of the filter in each call, which skips the pixels where that row lies in the padding.
   void sum_long_runs(MicroProduct product, const Region& region, const Patches<T>& patches, const T* weights,
                      T* sums) const {
     const Index calls = ceil_div(run_, kMostSteps), width = panels_.width(), columns = region.columns.size();
     Term term{};
-Lookahead lookahead;
-product.lookahead = &lookahead;
+    Lookahead lookahead;
+    product.lookahead = &lookahead;
     product.terms = &term;
     product.term_count = 1;
     product.accumulate = true;
@@ -88,17 +91,20 @@ product.lookahead = &lookahead;
       for (Index call = 0; call < calls && !rows.empty(); ++call) {
         const Range steps = part_of(run_, calls, call);
         term = {patches.tap_offset(tap) + steps.begin, (tap * run_ + steps.begin) * width, steps.size()};
-lookahead = this->weights_ahead(weights + term.b_offset + term.k * width, term.k, region.images.size() * rows.size() * columns);
-for (Index first = 0; first < region.cells(); first += region.image_cells()) {
-patches.for_each_stretch({first + rows.begin * columns, first + rows.end * columns}, [&](Range pixels, Index offset) {
-this->kernels_.multiply(product, patches.data() + offset, weights, sums + pixels.begin * product.c_row_stride, pixels.size());
-});
-}
-}
-}
-}
+        lookahead = this->weights_ahead(weights + term.b_offset + term.k * width, term.k,
+                                        region.images.size() * rows.size() * columns);
+        for (Index first = 0; first < region.cells(); first += region.image_cells()) {
+          patches.for_each_stretch({first + rows.begin * columns, first + rows.end * columns},
+                                   [&](Range pixels, Index offset) {
+                                     this->kernels_.multiply(product, patches.data() + offset, weights,
+                                                             sums + pixels.begin * product.c_row_stride, pixels.size());
+                                   });
+        }
+      }
+    }
+  }
 
-Index run_;
+  Index run_;
 };
 
 }  // namespace

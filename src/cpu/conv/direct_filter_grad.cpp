@@ -63,10 +63,14 @@ class DirectFilterGrad final : public Routine {
       product.accumulate = accumulate || call > 0;
       product.term_count = 0;
       patches.for_each_stretch(pixels, [&](Range stretch, Index offset) {
-terms[product.term_count++] = {offset, (stretch.begin - pixels.begin) * product.b_k_stride, stretch.size()};
-});
-const T* first = dy + pixels.begin * depth;
+        terms[product.term_count++] = {offset, (stretch.begin - pixels.begin) * product.b_k_stride, stretch.size()};
+      });
+      const T* first = dy + pixels.begin * depth;
       if (packs) loops<T>().copy({first, 0, depth}, {packed.data(), 0, panels_.width()}, 1, pixels.size(), columns);
+      Lookahead next = lookahead<T>(
+          first + pixels.size() * depth, pixels.size(), columns, depth,
+          geometry_.y.taps * ceil_div(run, kernels_.kMostRows) * ceil_div(pixels.size(), Lookahead::kSteps));
+      product.lookahead = &next;
       for (Index tap = 0; tap < geometry_.y.taps; ++tap) {
         kernels_.multiply(product, patches.data() + patches.tap_offset(tap), packs ? packed.data() : first,
                           sums + tap * run * depth, run);

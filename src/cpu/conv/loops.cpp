@@ -26,8 +26,8 @@ struct AllLanes {
 template <class T, bool kClear>
 HWY_INLINE void fill(const Grid<const T> from, const Grid<T> to, Index rows, Index columns, Index run) {
   const Tag<T> d;
-if (to.column_stride == run && (kClear || from.column_stride == run)) run *= std::exchange(columns, 1);
-const Index whole = run / kLanes<T> * kLanes<T>;
+  if (to.column_stride == run && (kClear || from.column_stride == run)) run *= std::exchange(columns, 1);
+  const Index whole = run / kLanes<T> * kLanes<T>;
   const FirstLanes<T> tail(whole < run ? static_cast<int>(run - whole) : 1);
   for (Index row = 0; row < rows; ++row) {
     const T* source = from.data + row * from.row_stride;
@@ -61,35 +61,42 @@ void add(const T* a, const T* b, T* sum, Index count) {
   for (; i < count; ++i) sum[i] = a[i] + b[i];
 }
 
-template <class T, int kRows, class Lanes>
-HWY_INLINE void multiply_vector(const MicroProduct& product, const Lanes& lanes, const T* a, const T* b, T* c) {
-  Vector<T> sums[kRows];
-  HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) sums[r] = hn::Zero(Tag<T>());
+template <class T, int kRows, int kVectors, class Lanes>
+HWY_INLINE void multiply_vectors(const MicroProduct& product, const Lanes& lanes, const T* a, const T* b, T* c) {
+  Vector<T> sums[kRows][kVectors];
+  HEADRACE_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
   for (const Term *term = product.terms, *end = term + product.term_count; term != end; ++term) {
-    const T *left = a + term->a_offset, *right = b + term->b_offset;
-    for (Index steps = term->k; steps > 0; --steps, left += product.a_k_stride, right += product.b_k_stride) {
-      const Vector<T> weight = lanes.load(right);
-      HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
-        sums[r] = hn::MulAdd(lanes.load(left + r * product.a_row_stride), weight, sums[r]);
+    RowCursor<T, kRows> left(a + term->a_offset, product.a_row_stride);
+    const T* right = b + term->b_offset;
+    for (Index steps = term->k; steps > 0; --steps, left.advance(product.a_k_stride), right += product.b_k_stride) {
+      HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vector<T> weight = lanes.load(right + v * kLanes<T>);
+        HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+          sums[r][v] = hn::MulAdd(lanes.load(left[r] + v * kLanes<T>), weight, sums[r][v]);
+        }
       }
     }
   }
   HEADRACE_UNROLL for (int r = 0; r < kRows; ++r) {
-    T* target = c + r * product.c_row_stride;
-    lanes.store(product.accumulate ? hn::Add(sums[r], lanes.load(target)) : sums[r], target);
+    HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) {
+      T* target = c + r * product.c_row_stride + v * kLanes<T>;
+      lanes.store(product.accumulate ? hn::Add(sums[r][v], lanes.load(target)) : sums[r][v], target);
+    }
   }
 }
 
-template <class T, int kRows = 4>
+template <class T, int kRows = 3>
 void multiply_lanes(const MicroProduct& shared, const T* a, const T* b, T* c, Index rows) {
+  constexpr int kVectors = 4;
   const MicroProduct product = shared;  // No store can change a copy, so it stays in registers.
   for (; rows >= kRows; rows -= kRows, a += kRows * product.a_row_stride, c += kRows * product.c_row_stride) {
     int j = 0;
-    for (; j + kLanes<T> <= product.columns; j += kLanes<T>) {
-      multiply_vector<T, kRows>(product, AllLanes<T>(), a + j, b + j, c + j);
+    for (; j + kVectors * kLanes<T> <= product.columns; j += kVectors * kLanes<T>) {
+      multiply_vectors<T, kRows, kVectors>(product, AllLanes<T>(), a + j, b + j, c + j);
     }
-    if (j < product.columns) {
-      multiply_vector<T, kRows>(product, FirstLanes<T>(product.columns - j), a + j, b + j, c + j);
+    for (; j < product.columns; j += kLanes<T>) {
+      const FirstLanes<T> lanes(std::min(product.columns - j, kLanes<T>));
+      multiply_vectors<T, kRows, 1>(product, lanes, a + j, b + j, c + j);
     }
   }
   if constexpr (kRows > 1) {

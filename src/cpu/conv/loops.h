@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "cpu/conv/geometry.h"
 #include "cpu/matmul/microkernel.h"
 
@@ -15,6 +17,18 @@ struct Grid {
     return {data + row * row_stride + column * column_stride + element, row_stride, column_stride};
   }
 };
+
+// Fetches `runs` runs of `run` elements, `stride` apart, in so many turns. They need not be valid memory.
+template <class T>
+Lookahead lookahead(const T* first, Index runs, Index run, Index stride, Index turns) {
+  if (run == stride) run *= std::exchange(runs, 1);
+  const Index bytes = run * Index{sizeof(T)};
+  return {.run = reinterpret_cast<std::uintptr_t>(first),
+          .runs = runs,
+          .run_bytes = bytes,
+          .stride = stride * Index{sizeof(T)},
+          .lines_per_turn = ceil_div(runs * ceil_div(bytes, Lookahead::kLine), turns)};
+}
 
 // The vector loops that convolutions need besides the micro-kernels.
 template <class T>

@@ -24,6 +24,9 @@ class Output {
   Output(const Call& call, Index depth)
       : data_(static_cast<T*>(call.operands[2])), epilogue_(call.epilogue), depth_(depth) {}
 
+  // Whether produce() writes to memory that is too large to be in cache.
+  bool is_distant(Index pixels) const { return epilogue_ == nullptr && pixels * depth_ * sizeof(T) > (1U << 20U); }
+
   void write(const T* block, Index stride, Range pixels, Range columns) const {
     if (epilogue_ == nullptr) {
       loops<T>().copy({block, 0, stride}, {address(pixels, columns), 0, depth_}, 1, pixels.size(), columns.size());

@@ -92,11 +92,10 @@ void PanelRoutine<T>::gather_weights(const T* weights, Index group, Index panel,
 
 template <class T>
 Lookahead PanelRoutine<T>::weights_ahead(const T* upcoming, Index steps, Index rows) const {
-if (packed_elements() * Index{sizeof(T)} <= kCachedBytes) return {};
-const Index bytes = steps * panels_.width() * Index{sizeof(T)};
-const Index tiles = ceil_div(rows, kernels_.max_rows[kernels_.vectors_for(static_cast<int>(panels_.width()))]);
-return {.run = reinterpret_cast<std::uintptr_t>(upcoming), .runs = 1, .run_bytes = bytes,
-.lines_per_turn = ceil_div(bytes, Lookahead::kLine * tiles * ceil_div(steps, Lookahead::kSteps))};
+  if (packed_elements() * Index{sizeof(T)} <= kCachedBytes) return {};
+  const Index width = panels_.width(),
+              tiles = ceil_div(rows, kernels_.max_rows[kernels_.vectors_for(static_cast<int>(width))]);
+  return lookahead(upcoming, steps, width, width, tiles * ceil_div(steps, Lookahead::kSteps));
 }
 
 template class PanelRoutine<float>;

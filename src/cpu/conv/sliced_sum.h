@@ -12,7 +12,7 @@ class SlicedSum {
  public:
   // `parts` is the number of pieces of one slice's gradient that can be made independently.
   SlicedSum(const Geometry& g, const Regions& regions, Index parts) : regions_(regions), size_(g.weight_count()) {
-    constexpr Index kWantedTasks = 16, kMostRegionsInSlice = 256, kLeastPixelsInSlice = 512;
+    constexpr Index kWantedTasks = 16, kMostRegionsInSlice = 256, kLeastPixelsInSlice = 1024;
     const Index wanted = std::max(ceil_div(kWantedTasks, parts), regions.count() / kMostRegionsInSlice);
     const Index most = std::min(regions.count(), g.output_pixels() / kLeastPixelsInSlice);
     while (slices_ < wanted && 2 * slices_ <= most) slices_ *= 2;
