@@ -126,7 +126,7 @@ struct Executable::State {
     // clang-format on
   }
 
-  Location arrange_pack(Reuse reuse, const Routine& routine, const Location& source, const ir::Extents& layout) {
+  Location arrange_pack(Reuse reuse, const Routine& routine, const Location& source, ir::Extents layout) {
     if (reuse == Reuse::kRun) {
       run_packs.push_back({steps.size(), &routine, source, arena_bytes});
       return {kArena, std::exchange(arena_bytes, arena_bytes + round_up(routine.packing().bytes, kAlignment))};
@@ -134,6 +134,8 @@ struct Executable::State {
     if (source.base == kAbsolute) {
       const FlushDenormals flush;
       const void* constant = pointer_to(source.offset);
+      // A variable that once had this address may have left a form, which could outlive the constant.
+      layout.push_back(-1);
       constant_packs.push_back(weights->find(constant, layout));
       return absolute(constant_packs.back()->get(routine, constant, UINT64_MAX, {}).get());
     }

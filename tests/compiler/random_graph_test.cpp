@@ -88,7 +88,7 @@ class RandomGraph {
       case 11: return reshape(tanh(transpose(x)), shape(x)) + reverse(y, {below(2)});
       case 12: return reshape(sigmoid(reshape(x, {-1})), {-1, width_}) / cast(size(x) + 1, DType::kFloat64);
       case 13: return select(inputs_[0] > 0, x, y * 0);
-      case 14: return gradients(tanh(matmul(x, variables_[0]) * y), {x})[0];
+      case 14: return gradients(tanh(matmul(x, variables_[0]) * stop_gradient(y)), {x})[0];
       case 15: return gather(x, reverse(range(gather(shape(x), 0)), {0}));
       case 16: return cond(reduce_sum(inputs_[0]) > 0, [&] { return x * variables_[2]; }, [&] { return tanh(y); });
       default: break;
