@@ -273,6 +273,13 @@ TEST(MatMul, NarrowProducts) {
   check_layouts<double>(1, 403, 70);
 }
 
+TEST(MatMul, WidthsJustOverAVector) {
+  for (int n = 17; n <= 24; ++n) {
+    for (int m = n - 10; m < 60; m += 17) check_layouts<float>(m, 40 + n, n);
+    check_layouts<float>(n + 4, 400 + n, n);
+  }
+}
+
 TEST(MatMul, ManyTerms) {
   check<float>({39, 84, std::vector<TermCase>(28, {30, true, false})});
   check<float>({21, 20, std::vector<TermCase>(40, {7, false, true})});
@@ -295,9 +302,9 @@ TEST(MatMul, LongSumsStayAccurate) {
 
 TEST(MatMul, InfinityStaysInItsRow) {
   for (int position = 0; position < 23; ++position) {
-    Trial<float> trial({5, 18, {{23}}});
+    Trial<float> trial({13, 18, {{23}}});
     std::ranges::fill(trial.inputs[1], 1.0F);
-    trial.inputs[0][2 * 23 + position] = std::numeric_limits<float>::infinity();
+    for (const int row : {2, 12}) trial.inputs[0][row * 23 + position] = std::numeric_limits<float>::infinity();
     check(trial);
   }
 }

@@ -33,6 +33,7 @@ Method choose_edge(const Problem& problem, const VectorShape& vectors) {
     const std::int64_t used = ceil_div(columns * vectors.group, lanes);
     if (used < vectors.group && used * (ceil_div(k, vectors.group) + 3) < affordable) return Method::kGrouped;
   } else if (all_terms(problem, [](const Factors& term) { return term.strides.a_row == 1; })) {
+    if (vectors.is_ragged(problem.n)) return Method::kWide;
     if ((columns * k + 8 * lanes) * ceil_div(problem.m, lanes) < affordable * problem.m) return Method::kTransposed;
   }
   return Method::kWide;
@@ -69,6 +70,8 @@ std::int64_t block_steps(Method first_panel, const VectorShape& vectors) {
 
 Blocking::Blocking(const Problem& problem, const VectorShape& vectors) : panels(cut_columns(problem, vectors)) {
   const std::int64_t most = panels.empty() ? kChainSteps : block_steps(panels[0].method, vectors);
+  is_ragged_pair =
+      vectors.is_ragged(problem.n) && panels.back().method == Method::kGrouped && problem.terms.size() == 1;
   std::int64_t block_depth = 0;
   for (const auto& [input, k, strides] : problem.terms) {
     const std::int64_t length = round_up(ceil_div(k, ceil_div(k, most + most / 4)), 16);

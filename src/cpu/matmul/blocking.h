@@ -45,6 +45,10 @@ struct Block {
 struct VectorShape {
   int lanes = 0, max_vectors = 0;
   int group = 0;  // See NarrowKernels.
+  bool has_ragged = false;
+
+  // Whether RaggedKernels take this many columns.
+  bool is_ragged(std::int64_t columns) const { return has_ragged && columns > lanes && columns <= lanes + lanes / 2; }
 };
 
 // A product cut into panels of columns and blocks of steps. The cuts fix the result's bits and depend on shapes and
@@ -56,6 +60,8 @@ struct Blocking {
   std::vector<Segment> segments;
   std::vector<Block> blocks;  // At least one.
   std::int64_t depth = 0;     // Of the deepest block, with its segments rounded up to whole groups.
+  // Whether the panels are one vector and a grouped edge, which can be multiplied together.
+  bool is_ragged_pair = false;
 };
 
 }  // namespace headrace::cpu::matmul

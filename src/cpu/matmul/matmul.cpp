@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "core/fail.h"
 #include "core/memory.h"
 #include "cpu/matmul/product.h"
+#include "cpu/matmul/tiny.h"
 #include "cpu/routine.h"
 #include "cpu/scratch.h"
 
@@ -27,8 +27,6 @@ KNOB(kSmallOutput, 128 * 128);
 constexpr std::int64_t kMostChainedBlocks = 64;
 // A task's panels, one block deep, stay in this much of the L2 cache.
 KNOB(kPanelBytes, 530'000);
-// The most of B, and of C, that a tiny product keeps on the stack.
-constexpr std::int64_t kTinyBytes = 16 << 10;
 
 // Shares a batch of products between threads.
 template <class T>
@@ -39,7 +37,8 @@ class MatMul final : public Routine {
         cycles_(estimate_cycles()),
         parts_(count_parts()),
         wants_packing_(options.reuse != Reuse::kNone && problem_.has_one_b),
-        is_tiny_(is_tiny(options.has_epilogue)),
+        is_tiny_(cycles_ > 0 && cycles_ / problem_.batches <= kCyclesPerThread &&
+                 fits_on_stack(product_, options.has_epilogue)),
         serial_grid_(make_grid(1, options.has_epilogue)) {}
 
   Packing packing() const override {
@@ -63,7 +62,7 @@ class MatMul final : public Routine {
 
   void run(const Call& call) const override {
     if (is_tiny_ && problem_.batches == 1) {
-      return multiply_tiny(call, input(call, 0), input(call, 1), static_cast<T*>(call.operands[2]), 0);
+      return multiply_tiny(product_, call, input(call, 0), input(call, 1), static_cast<T*>(call.operands[2]), 0);
     }
     if (cycles_ > 0) is_tiny_ ? run_tiny_batches(call) : run_tasks(call);
   }
@@ -86,45 +85,12 @@ class MatMul final : public Routine {
     return cycles < 2 * kCyclesPerThread ? 1 : std::min<std::int64_t>(workers.count(), cycles / kCyclesPerThread);
   }
 
-  // Whether each product is so short that the bookkeeping of a task would show.
-  bool is_tiny(bool has_epilogue) const {
-    if (cycles_ == 0 || cycles_ / problem_.batches > kCyclesPerThread) return false;
-    const std::int64_t width = round_up(panels_[0].columns, kernels_.micro.lanes);
-    return problem_.inputs == 2 && blocking_.segments.size() == 1 &&
-           blocking_.depth * std::max<std::int64_t>(width, std::ssize(panels_) > 1 ? panels_[1].width : 0) * kSize <=
-               kTinyBytes &&
-           (!has_epilogue || problem_.m * problem_.n * kSize <= kTinyBytes);
-  }
-
-  void multiply_tiny(const Call& call, const T* a, const T* b, T* c, std::int64_t batch) const {
-    alignas(kAlignment) std::array<T, kTinyBytes / kSize> packed, sums;
-    const Strides& strides = problem_.terms[0].strides;
-    const Term term{0, 0, problem_.k};
-    if (call.epilogue) c = sums.data();
-    MicroProduct product{strides.a_row, strides.a_k, 0, call.epilogue ? problem_.n : problem_.c_row_stride, &term, 1};
-    for (const Panel& panel : panels_) {
-      const T* right = b + panel.first * strides.b_column;
-      product.columns = panel.columns;
-      product.b_k_stride = panel.width;
-      if (call.packed && panel.width > 0) {
-        right = static_cast<const T*>(call.packed) + product_.packed_offset(panel);
-      } else if (kernels_.must_pack(panel, strides)) {
-        kernels_.pack(panel, right, strides, term.k, packed.data());
-        right = packed.data();
-      } else {
-        product.b_k_stride = strides.b_k;
-      }
-      kernels_.multiply(panel.method, product, strides.b_column, a, right, c + panel.first, problem_.m);
-    }
-    if (call.epilogue) (*call.epilogue)({c, problem_.n, batch * problem_.m, problem_.m, 0, problem_.n});
-  }
-
   void run_tiny_batches(const Call& call) const {
     const std::int64_t chunks = std::min(problem_.batches, ceil_div(cycles_, kCyclesPerThread));
     workers_for(cycles_, call.workers).for_each(chunks, [&](std::int64_t chunk) {
       const Range batches = piece(problem_.batches, chunk, chunks);
       for (std::int64_t batch = batches.begin; batch < batches.end; ++batch) {
-        multiply_tiny(call, input(call, 0) + problem_.batch_offset(0, batch),
+        multiply_tiny(product_, call, input(call, 0) + problem_.batch_offset(0, batch),
                       input(call, 1) + problem_.batch_offset(1, batch), output(call, batch), batch);
       }
     });

@@ -30,6 +30,10 @@ void copy_block(const T* from, std::int64_t from_stride, T* to, std::int64_t to_
   }
 }
 
+#if HWY_TARGET == HWY_SCALAR
+template <class T>
+HWY_INLINE void transpose_square(Vector<T> (&/*square*/)[1]) {}
+#else
 // Each round of separating even from odd lanes rotates the bits of an element's index by one.
 template <class T>
 HWY_INLINE void transpose_square(Vector<T> (&square)[kLanes<T>]) {
@@ -37,12 +41,13 @@ HWY_INLINE void transpose_square(Vector<T> (&square)[kLanes<T>]) {
   HEADRACE_UNROLL for (int round = 0; round < __builtin_ctz(kLanes<T>); ++round) {
     Vector<T> next[kLanes<T>];
     HEADRACE_UNROLL for (int i = 0; i < kHalf; ++i) {
-      next[i] = even_lanes<T>(square[2 * i], square[2 * i + 1]);
-      next[kHalf + i] = odd_lanes<T>(square[2 * i], square[2 * i + 1]);
+      next[i] = hn::ConcatEven(Tag<T>(), square[2 * i + 1], square[2 * i]);
+      next[kHalf + i] = hn::ConcatOdd(Tag<T>(), square[2 * i + 1], square[2 * i]);
     }
     HEADRACE_UNROLL for (int i = 0; i < kLanes<T>; ++i) square[i] = next[i];
   }
 }
+#endif
 
 template <class T>
 HWY_NOINLINE void transpose_edge(const T* from, std::int64_t from_stride, T* to, std::int64_t to_stride, int rows,

@@ -5,6 +5,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/matmul/groups-inl.h"
 #include "cpu/matmul/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -65,12 +66,6 @@ constexpr matmul::NarrowKernels<T> kNarrow{nullptr, nullptr, &dot<T>};
 #else
 
 template <class T>
-constexpr int kGroup = matmul::NarrowKernels<T>::kGroup;
-// The columns in one vector of interleaved B.
-template <class T>
-constexpr int kColumns = kLanes<T> / kGroup<T>;
-
-template <class T>
 void interleave(const T* b, std::int64_t k_stride, std::int64_t column_stride, std::int64_t k, int columns, T* to) {
   constexpr int kSteps = kGroup<T>;
   const hn::Full128<T> d;
@@ -94,44 +89,12 @@ void interleave(const T* b, std::int64_t k_stride, std::int64_t column_stride, s
   }
 }
 
-// The sums of neighbouring lanes: those of `first`, then those of `second`.
-template <class T>
-HWY_INLINE Vector<T> add_pairs(Vector<T> first, Vector<T> second) {
-  return hn::Add(even_lanes<T>(first, second), odd_lanes<T>(first, second));
-}
-
-// Adds up each group of lanes in sums[row][vector] and writes the rows of C.
-template <class T, int kRows, int kVectors>
-HWY_INLINE void finish_rows(const MicroProduct& product, const Vector<T> (&sums)[kRows * kVectors], T* c) {
-  constexpr int kCount = kRows * kVectors;
-  HWY_ALIGN T totals[(kCount + kGroup<T>)*kColumns<T>];
-  HEADRACE_UNROLL for (int i = 0; i < kCount; i += kGroup<T>) {
-    Vector<T> total = add_pairs<T>(sums[i], sums[HWY_MIN(i + 1, kCount - 1)]);
-    if constexpr (kGroup<T> == 4) {
-      total = add_pairs<T>(total, add_pairs<T>(sums[HWY_MIN(i + 2, kCount - 1)], sums[HWY_MIN(i + 3, kCount - 1)]));
-    }
-    hn::Store(total, Tag<T>(), totals + i * kColumns<T>);
-  }
-  const hn::CappedTag<T, kColumns<T>> d;
-  const FirstLanes<T, decltype(d)> tail(product.columns - (kVectors - 1) * kColumns<T>);
-  const bool accumulate = product.accumulate;
-  const std::int64_t c_row_stride = product.c_row_stride;
-  HEADRACE_UNROLL for (int r = 0; r < kRows; ++r, c = opaque(c + c_row_stride)) {
-    HEADRACE_UNROLL for (int v = 0; v < kVectors; ++v) {
-      T* to = c + v * kColumns<T>;
-      auto total = hn::Load(d, totals + (r * kVectors + v) * kColumns<T>);
-      if (accumulate) total = hn::Add(total, v < kVectors - 1 ? hn::LoadU(d, to) : tail.load(to));
-      v < kVectors - 1 ? hn::StoreU(total, d, to) : tail.store(total, to);
-    }
-  }
-}
-
 template <class T, int kRows, int kVectors>
 void multiply_rows(const MicroProduct& product, const T* a, const T* b, T* c, std::int64_t rows) {
   const Tag<T> d;
   for (; rows >= kRows; rows -= kRows, a += kRows * product.a_row_stride, c += kRows * product.c_row_stride) {
     Vector<T> sums[kRows * kVectors];
-    _Pragma("GCC unroll 32") for (Vector<T>& sum : sums) sum = hn::Zero(d);
+    HEADRACE_UNROLL for (Vector<T>& sum : sums) sum = hn::Zero(d);
     for (const Term *term = product.terms, *end = term + product.term_count; term != end; ++term) {
       RowCursor<T, kRows> left(a + term->a_offset, product.a_row_stride);
       const T* right = b + term->b_offset;
@@ -151,13 +114,11 @@ void multiply_rows(const MicroProduct& product, const T* a, const T* b, T* c, st
         left.advance(kGroup<T>);
       }
       if (steps == 0) continue;
-      // Steps that were already added are cleared, since a zero weight would turn an infinity into NaN.
-      static constexpr T kPositions[] = {0, 1, 2, 3};
-      const auto added = hn::Lt(hn::LoadDup128(d, kPositions), hn::Set(d, static_cast<T>(kGroup<T> - steps)));
+      const auto added = added_steps<T>(steps);
       left.advance(steps - kGroup<T>);
       add_group([&](Vector<T> factors) HWY_ATTR { return hn::IfThenZeroElse(added, factors); });
     }
-    finish_rows<T, kRows, kVectors>(product, sums, c);
+    finish_rows<T, kRows, kVectors>(product, product.columns, sums, c);
   }
   if constexpr (kRows > 1) {
     if (rows > 0) multiply_rows<T, kRows / 2, kVectors>(product, a, b, c, rows);

@@ -9,6 +9,7 @@
 #include "cpu/matmul/microkernel.h"
 #include "cpu/matmul/movers.h"
 #include "cpu/matmul/narrow.h"
+#include "cpu/matmul/ragged.h"
 
 namespace headrace::cpu::matmul {
 
@@ -17,9 +18,12 @@ template <class T>
 struct PanelKernels {
   const MicroKernels<T>& micro = micro_kernels<T>();
   const NarrowKernels<T>& narrow = narrow_kernels<T>();
+  RaggedKernels<T> ragged = ragged_kernels<T>();
   const Movers<T>& move = movers<T>();
 
-  VectorShape shape() const { return {micro.lanes, micro.max_vectors, NarrowKernels<T>::kGroup}; }
+  VectorShape shape() const {
+    return {micro.lanes, micro.max_vectors, NarrowKernels<T>::kGroup, ragged.along_rows != nullptr};
+  }
 
   // The steps that `k` take up once packed.
   static std::int64_t packed_steps(std::int64_t k) { return round_up(k, NarrowKernels<T>::kGroup); }
@@ -42,10 +46,28 @@ struct PanelKernels {
 
   void multiply(Method method, const MicroProduct& product, std::int64_t b_column_stride, const T* a, const T* b, T* c,
                 std::int64_t rows) const {
-    if (method == Method::kWide) return micro.multiply(product, a, b, c, rows);
+    if (method == Method::kWide) {
+      const bool is_ragged = product.a_row_stride == 1 && shape().is_ragged(product.columns);
+      const std::int64_t done = is_ragged ? ragged.along_rows(product, a, b, c, rows) : 0;
+      return micro.multiply(product, a + done, b, c + done * product.c_row_stride, rows - done);
+    }
     if (method == Method::kGrouped) return narrow.multiply(product, a, b, c, rows);
     if (method == Method::kDotRows) return narrow.dot(product, a, b, c, rows);
     multiply_swapped(method, product, b_column_stride, a, b, c, rows);
+  }
+
+  // Both panels of a ragged pair. `product` describes the first.
+  void multiply_pair(MicroProduct product, const Panel& edge, const T* a, const T* b, const T* edge_b, T* c,
+                     std::int64_t rows) const {
+    product.columns += edge.columns;
+    const std::int64_t done = ragged.along_steps(product, a, b, edge_b, c, rows);
+    if (done == rows) return;
+    a += done * product.a_row_stride;
+    c += done * product.c_row_stride;
+    product.columns -= edge.columns;
+    micro.multiply(product, a, b, c, rows - done);
+    product.columns = edge.columns;
+    narrow.multiply(product, a, edge_b, c + edge.first, rows - done);
   }
 
  private:

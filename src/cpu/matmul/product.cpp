@@ -86,7 +86,7 @@ class Sweep {
     bool copies_any_a = false;
     for (const Factors& term : product_.problem.terms) copies_any_a |= copies_a(term.strides);
     const std::int64_t strip_rows = choose_strip_rows(copies_any_a);
-    keeps_panels_ = strip_rows < task_.rows.size();
+    keeps_panels_ = strip_rows < task_.rows.size() || blocking_.is_ragged_pair;
     const bool keeps_rows = task_.blocks.size() > 1;
     a_buffer_stride_ = copies_any_a ? round_up(strip_rows, kAlignment / sizeof(T)) : 0;
     const std::int64_t b_width = keeps_panels_ ? width_ : std::min<std::int64_t>(width_, kernels_.micro.max_columns());
@@ -232,9 +232,15 @@ class Sweep {
 
   void multiply_strip(Range strip, T* c) {
     const T* a = select_a(strip);
+    const bool is_first_strip = strip.begin == task_.rows.begin;
+    if (blocking_.is_ragged_pair && task_.panels.size() == 2) {
+      const T *edge = select_b(blocking_.panels[1], is_first_strip),
+              *body = select_b(blocking_.panels[0], is_first_strip);
+      return kernels_.multiply_pair(call_, blocking_.panels[1], a, body, edge, c, strip.size());
+    }
     for (std::int64_t p = task_.panels.begin; p < task_.panels.end; ++p) {
       const Panel& panel = blocking_.panels[p];
-      const T* b = select_b(panel, strip.begin == task_.rows.begin);
+      const T* b = select_b(panel, is_first_strip);
       if (call_.lookahead) look_ahead(strip, p);
       kernels_.multiply(panel.method, call_, block_->strides.b_column, a, b, c + (panel.first - first_column_),
                         strip.size());

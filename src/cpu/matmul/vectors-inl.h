@@ -11,7 +11,7 @@
 #include <cstdint>
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define HEADRACE_UNROLL _Pragma("GCC unroll 16")
+#define HEADRACE_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace headrace::cpu::HWY_NAMESPACE {
@@ -82,25 +82,6 @@ class FirstLanes {
   hn::Mask<D> mask_;
   int count_;
 };
-
-// Every other lane of `first`, then of `second`.
-template <class T>
-HWY_INLINE Vector<T> even_lanes(Vector<T> first, [[maybe_unused]] Vector<T> second) {
-#if HWY_TARGET == HWY_SCALAR
-  return first;
-#else
-  return hn::ConcatEven(Tag<T>(), second, first);
-#endif
-}
-
-template <class T>
-HWY_INLINE Vector<T> odd_lanes([[maybe_unused]] Vector<T> first, Vector<T> second) {
-#if HWY_TARGET == HWY_SCALAR
-  return second;
-#else
-  return hn::ConcatOdd(Tag<T>(), second, first);
-#endif
-}
 
 // A position in each of kRows equally spaced rows, held as one address for every four.
 template <class T, int kRows>
