@@ -12,21 +12,18 @@ namespace headrace::cpu {
 namespace matmul {
 namespace {
 
-#ifndef KNOB
-#define KNOB(name, value) constexpr std::int64_t name = value
-#endif
 // Less work than this is done before a second thread could help.
-KNOB(kCyclesPerThread, 25'000);
+constexpr std::int64_t kCyclesPerThread = 25'000;
 // Above this, a thread's share is cut further, so that a faster thread can take some over.
-KNOB(kCyclesPerTask, 1'000'000);
+constexpr std::int64_t kCyclesPerTask = 1'000'000;
 // With an epilogue, a task keeps its unfinished sums in this much scratch memory.
-KNOB(kSumBytes, 512 << 10);
+constexpr std::int64_t kSumBytes = 512 << 10;
 // An output up to this size is shared between threads along k.
-KNOB(kSmallOutput, 128 * 128);
+constexpr std::int64_t kSmallOutput = 128 * 128;
 // The blocks that are added one after another. Longer sums continue pairwise.
 constexpr std::int64_t kMostChainedBlocks = 64;
 // A task's panels, one block deep, stay in this much of the L2 cache.
-KNOB(kPanelBytes, 530'000);
+constexpr std::int64_t kPanelBytes = 530'000;
 
 // Shares a batch of products between threads.
 template <class T>

@@ -70,7 +70,7 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
       const T* right = b + term->b_offset;
       for (std::int64_t remaining = term->k; remaining > 0;) {
         std::int64_t steps = remaining;
-        if (kVectors > 1 && product.lookahead && product.lookahead->runs > 0) {
+        if (product.lookahead && product.lookahead->runs > 0) {
           product.lookahead->fetch_some();
           steps = HWY_MIN(steps, Lookahead::kSteps);
         }

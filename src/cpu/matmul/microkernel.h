@@ -11,8 +11,8 @@ struct Term {
   std::int64_t a_offset, b_offset, k;
 };
 
-// Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels of several
-// vectors fetch a little of it every kSteps steps, since a burst would stall their multiply-adds.
+// Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels
+// fetch a little of it every kSteps steps, since a burst would stall their multiply-adds.
 struct Lookahead {
   static constexpr std::int64_t kSteps = 32, kLine = 64;
 

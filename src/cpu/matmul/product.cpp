@@ -12,21 +12,17 @@
 namespace headrace::cpu::matmul {
 namespace {
 
-#ifndef KNOB
-#define KNOB(name, value) constexpr std::int64_t name = value
-#endif
 constexpr std::int64_t kLevel1Bytes = 32 << 10;
-// A larger A probably comes from beyond the L2 cache.
-KNOB(kDistantBytes, 1 << 20);
-KNOB(kStripRows, 144);
-KNOB(kCopiedStripRows, 96);
-KNOB(kDistantStripRows, 12);
-KNOB(kEpilogueElements, 8192);
+// A larger operand probably comes from beyond the L2 cache.
+constexpr std::int64_t kDistantBytes = 1 << 20;
+// The heights of strips: of an A that is read in place, one that is copied, and one that is prefetched row by row.
+constexpr std::int64_t kStripRows = 144;
+constexpr std::int64_t kCopiedStripRows = 96;
+constexpr std::int64_t kDistantStripRows = 12;
+constexpr std::int64_t kEpilogueElements = 8192;
 // An operand whose steps lie far apart is copied if the other is large enough to repay it.
-KNOB(kRowsWorthCopying, 200);
-KNOB(kColumnsWorthCopying, 192);
-KNOB(kLook, 7);
-KNOB(kCols, 128);
+constexpr std::int64_t kRowsWorthCopying = 200;
+constexpr std::int64_t kColumnsWorthCopying = 192;
 
 // Scratch memory that costs nothing when it is small.
 template <class T>
@@ -79,9 +75,9 @@ class Sweep {
     const auto is_distant = [&](std::int64_t rows, std::int64_t columns) {
       return problem.batches * rows * columns * kSize > kDistantBytes;
     };
-    fetches_a_ = (kLook & 1) && task_.rows.size() > kStripRows && is_distant(problem.m, problem.k);
-    fetches_b_ = (kLook & 2) && task_.rows.size() > kRowUnit && is_distant(problem.k, problem.n);
-    call_.prefetches_c = (kLook & 4) && !task_.epilogue && is_distant(problem.m, problem.n);
+    fetches_a_ = task_.rows.size() > kStripRows && is_distant(problem.m, problem.k);
+    fetches_b_ = task_.rows.size() > kRowUnit && is_distant(problem.k, problem.n);
+    call_.prefetches_c = !task_.epilogue && is_distant(problem.m, problem.n);
     if (fetches_a_ || fetches_b_) call_.lookahead = &lookahead_;
     bool copies_any_a = false;
     for (const Factors& term : product_.problem.terms) copies_any_a |= copies_a(term.strides);
@@ -130,17 +126,20 @@ class Sweep {
             block_->strides.b_k > panel.width && is_scattered(block_->strides.b_k));
   }
 
-  std::int64_t choose_strip_rows(bool copies_any_a) {
+  std::int64_t choose_strip_rows(bool copies_any_a) const {
     const std::int64_t rows = task_.rows.size();
-    std::int64_t most = copies_any_a ? kCopiedStripRows : kStripRows;
-    if (task_.panels.size() == 1 && !copies_any_a) most = rows;
-    if (task_.epilogue && rows * columns_ > kEpilogueElements) {
-      // Few rows are best kept together, so that B is read once.
-      if (rows > kStripRows) most = std::min(most, std::max(4 * kRowUnit, kEpilogueElements / columns_));
-    }
-    if (fetches_a_ && !copies_any_a && task_.panels.size() * kernels_.micro.max_columns() > kCols)
+    std::int64_t most = kStripRows;
+    if (copies_any_a) {
+      most = kCopiedStripRows;
+    } else if (fetches_a_ && product_.problem.terms[0].strides.a_k == 1) {
       most = kDistantStripRows;
-    return rows <= most ? rows : round_up(ceil_div(rows, ceil_div(rows, most)), std::min(most, kRowUnit));
+    } else if (!fetches_a_ && task_.panels.size() == 1) {
+      most = rows;
+    }
+    // Rows that fit in one strip stay together, so that B is read once.
+    if (task_.epilogue && rows > kStripRows)
+      most = std::min(most, std::max(4 * kRowUnit, kEpilogueElements / columns_));
+    return rows <= most ? rows : round_up(ceil_div(rows, ceil_div(rows, most)), kRowUnit);
   }
 
   const T* a_of(const Segment& segment, const Strides& strides) const {
