@@ -128,8 +128,8 @@ void read(nb::handle source, Operand& value) {
   } else if (source.ptr() != Py_Ellipsis) {
     const nb::object converted = as_operand(source);
     if (!PyTuple_Check(converted.ptr())) return read(converted, value);
-    Tensor elements = view_of(converted[0], from_python<DType>(converted[1])).clone();
-    value = from_python<bool>(converted[2]) ? Operand::plain(std::move(elements)) : Operand(std::move(elements));
+    const Tensor elements = view_of(converted[0], from_python<DType>(converted[1])).clone();
+    value = from_python<bool>(converted[2]) ? Operand::plain(elements) : Operand(elements);
   }
 }
 

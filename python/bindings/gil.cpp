@@ -8,6 +8,8 @@ namespace {
 
 constexpr auto kSignalInterval = std::chrono::milliseconds(20);
 
+thread_local const DeferredOutput* handling = nullptr;
+
 void retake_gil(PyThreadState* state) {
   try {
     PyEval_RestoreThread(state);
@@ -52,6 +54,8 @@ void DeferredOutput::write() {
   }
 }
 
+bool SignalWatch::is_handling(const DeferredOutput& output) { return handling == &output; }
+
 bool SignalWatch::poll() {
   if (PyThread_get_thread_ident() != thread_) return false;
   if (raised_) return true;
@@ -59,12 +63,14 @@ bool SignalWatch::poll() {
   if (!next_) next_ = now + kSignalInterval;
   if (now < *next_) return false;
   retake_gil(state_);
+  const DeferredOutput* outer = std::exchange(handling, &output_);
   try {
     output_.flush();
     if (PyErr_CheckSignals() < 0) throw nb::python_error();
   } catch (const std::exception&) {
     raised_ = std::current_exception();
   }
+  handling = outer;
   PyEval_SaveThread();
   next_ = std::chrono::steady_clock::now() + kSignalInterval;
   return raised_ != nullptr;

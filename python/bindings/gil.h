@@ -40,6 +40,8 @@ class SignalWatch {
 
   // True once a handler has raised an exception. Takes the GIL only now and then.
   bool poll();
+  // True while a signal handler runs on top of a run that has this output, so that waiting for the run would deadlock.
+  static bool is_handling(const DeferredOutput& output);
   void rethrow() const {
     if (raised_) std::rethrow_exception(raised_);
   }

@@ -149,15 +149,7 @@ void Runner::launch(const Prepared& prepared, Workspace& work, std::int64_t time
     if (prepared.callable.is_brief(work.feeds)) {
       prepared.callable.run(work.feeds, work.results, nullptr, nullptr, &work);
     } else {
-      SignalWatch watch(output_);
-      const RunOptions options{timeout_in_ms, [&watch] { return watch.poll(); }};
-      try {
-        without_gil([&] { prepared.callable.run(work.feeds, work.results, &options); });
-      } catch (const Error&) {
-        watch.rethrow();
-        throw;
-      }
-      watch.rethrow();
+      run_interruptibly(prepared.callable, work, timeout_in_ms);
     }
   } catch (const Error& error) {
     raise(error);
@@ -165,8 +157,24 @@ void Runner::launch(const Prepared& prepared, Workspace& work, std::int64_t time
   output_.flush();
 }
 
+void Runner::run_interruptibly(const Callable& callable, Workspace& work, std::int64_t timeout_in_ms) {
+  SignalWatch watch(output_);
+  const RunOptions options{timeout_in_ms, [&] { return watch.poll() || close_is_due_; }};
+  std::exception_ptr failure;
+  try {
+    without_gil([&] { callable.run(work.feeds, work.results, &options); });
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  if (close_is_due_) close();
+  watch.rethrow();
+  if (failure) std::rethrow_exception(failure);
+}
+
 void Runner::close() {
   closed_ = true;
+  close_is_due_ = SignalWatch::is_handling(output_);
+  if (close_is_due_) return;
   without_gil([&] { session_->close(); });
   const auto forgotten = std::exchange(prepared_, {});
   latest_.reset();

@@ -31,10 +31,12 @@ class Runner {
   bool read_arguments(nb::handle fetches, nb::handle feeds, Workspace& work);
   std::shared_ptr<Prepared> find_or_prepare(nb::handle self, const Workspace& work);
   void launch(const Prepared& prepared, Workspace& work, std::int64_t timeout_in_ms);
+  void run_interruptibly(const Callable& callable, Workspace& work, std::int64_t timeout_in_ms);
 
   DeferredOutput output_;
   std::optional<Session> session_;
   bool closed_ = false;
+  std::atomic<bool> close_is_due_ = false;  // A signal handler asked for it during a run.
   std::shared_ptr<Prepared> latest_;
   std::unordered_map<std::size_t, std::shared_ptr<Prepared>> prepared_;  // By the signature's hash.
   std::shared_ptr<Workspace> spare_;                                     // Null while a run has it.

@@ -13,7 +13,7 @@ from headrace._graph import Tensor, name_scope
 from headrace._operators import Operators
 from headrace._registry import wrap
 from headrace._shapes import TensorShape
-from headrace._values import as_list, as_operand, optional, refuse, renamed
+from headrace._values import Literal, as_list, as_operand, dense_array, optional, refuse, renamed
 
 __all__ = [
     "broadcast_to", "concat", "constant", "convert_to_tensor", "expand_dims", "fill", "gather", "identity", "one_hot",
@@ -30,34 +30,28 @@ tile = wrap("Tile")
 
 
 def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Tensor:
-    if isinstance(value, Operators) and dtype is not None:
-        own = _core.convert_to_tensor(value, None, None).dtype.base_dtype
-        if own is not dtypes.as_dtype(dtype).base_dtype:
-            raise ValueError(f"Tensor conversion requested dtype {dtypes.as_dtype(dtype).name} for {value!r}")
-    return _core.convert_to_tensor(value, dtype, name)
+    operand = value if isinstance(value, Tensor) else as_operand(value)
+    if isinstance(operand, Literal):
+        return constant(operand, dtype, name=name)
+    if dtype is not None and operand.dtype.base_dtype is not dtypes.as_dtype(dtype).base_dtype:
+        raise ValueError(f"Tensor conversion requested dtype {dtypes.as_dtype(dtype).name} for {operand!r}")
+    return operand
 
 
 def constant(
     value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const", verify_shape: bool = False
 ) -> Tensor:
     """With a `shape`, a value that is too short is filled up with its last element."""
-    converted = None if isinstance(value, Operators) else as_operand(value)
-    if not isinstance(converted, tuple):
+    literal = None if isinstance(value, Operators) else as_operand(value)
+    if not isinstance(literal, Literal):
         raise TypeError(f"A constant cannot be made of tensors, but got {value!r:.200}")
-    array, _, is_plain = converted
     if shape is not None:
-        array = _fitted(array, TensorShape(shape), verify_shape)
-    if dtype is not None and not is_plain and array.dtype != object and dtypes.as_dtype(dtype) != dtypes.string:
-        array = array.astype(dtypes.as_dtype(dtype).as_numpy_dtype, copy=False)
-    return _core.constant(_Converted(array, is_plain), dtype, name)
-
-
-class _Converted:
-    def __init__(self, array: np.ndarray[Any, Any], is_plain: bool) -> None:
-        self._parts = array, dtypes.as_dtype(array.dtype), is_plain
-
-    def _as_tensor(self) -> Any:
-        return self._parts
+        literal = literal._replace(array=_fitted(literal.array, TensorShape(shape), verify_shape))
+    wanted = literal.dtype if dtype is None else dtypes.as_dtype(dtype).base_dtype
+    # Arrays and bools convert as in NumPy. The engine refuses plain numbers that the type cannot hold.
+    if (not literal.is_plain or literal.dtype.is_bool) and dtypes.string not in (literal.dtype, wanted):
+        literal = Literal(dense_array(literal.array, wanted), wanted, is_plain=False)
+    return _core.constant(literal, dtype, name)
 
 
 def _fitted(array: np.ndarray[Any, Any], shape: TensorShape, must_match: bool) -> np.ndarray[Any, Any]:
@@ -154,6 +148,8 @@ def transpose(a: Any, perm: Any = None, name: str | None = "transpose") -> Tenso
 
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
+    if isinstance(values, int) and isinstance(axis, (list, tuple)):  # The order before TensorFlow 1.0.
+        values, axis = axis, values
     return _core.concat(as_list(values), axis, name)
 
 
@@ -226,7 +222,7 @@ def subscript(tensor: Any, index: Any) -> Tensor:
 def _index_vector(items: list[Any], dtype: Any) -> Tensor:
     if any(isinstance(item, Operators) for item in items):
         return stack(items)
-    return constant(items or np.zeros(0, np.int32), dtype, name="stack")
+    return constant(items, dtype if items else dtypes.int32, name="stack")
 
 
 def _bound(value: Any, default: int) -> Any:

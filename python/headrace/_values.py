@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,24 @@ PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 _PYTHON_SCALARS = {bool, int, float, str, bytes}
 
 
+class Literal(NamedTuple):
+    """A value that is not in a graph. Plain numbers are Python's, and take the type that an op needs."""
+
+    array: np.ndarray[Any, Any]
+    dtype: DType
+    is_plain: bool
+
+
 def dense_array(value: Any, dtype: DType) -> np.ndarray[Any, Any]:
     """The value as an aligned row-major array of this type, copied only if need be."""
-    return np.require(value, dtype.as_numpy_dtype, ("C", "A", "E"))
+    array = np.asarray(value, dtype.as_numpy_dtype, "C")
+    return array if array.flags.aligned else array.copy()
 
 
 def as_operand(value: Any) -> Any:
-    """A Tensor, or (array, dtype, is_plain). Plain numbers are Python's, and take the type that an op needs."""
+    """A Tensor or a Literal."""
+    if isinstance(value, Literal):
+        return value
     if hasattr(value, "_as_tensor"):
         return value._as_tensor()
     if value is None:
@@ -38,9 +49,9 @@ def as_operand(value: Any) -> Any:
         if not all(isinstance(item, (str, bytes)) for item in array.flat):
             raise TypeError(f"Failed to convert object of type {type(value)} to Tensor. Contents: {value!r:.200}")
     dtype = dtypes.as_dtype(array.dtype)
-    if is_plain and array.size == 0 and array.ndim == 1:
-        dtype = dtypes.int64 if isinstance(value, TensorShape) else dtypes.float64
-    return dense_array(array, dtype), dtype, is_plain and dtype in (dtypes.int64, dtypes.float64, dtypes.bool)
+    if isinstance(value, TensorShape):
+        dtype = dtypes.int64
+    return Literal(dense_array(array, dtype), dtype, is_plain and dtype in (dtypes.int64, dtypes.float64, dtypes.bool))
 
 
 def _holds_tensor(items: Any) -> bool:

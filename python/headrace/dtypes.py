@@ -44,7 +44,7 @@ class DType:
             import ml_dtypes
 
             return ml_dtypes.bfloat16
-        return object if self._kind == "O" else np.dtype(self.base_dtype.name).type
+        return object if self._kind == "O" else np.sctypeDict[self.base_dtype.name]
 
     @property
     def is_bool(self) -> builtins.bool:

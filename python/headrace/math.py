@@ -113,9 +113,11 @@ def matmul(
     transpose_b: bool = False,
     adjoint_a: bool = False,
     adjoint_b: bool = False,
-    *,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    _values.refuse(a_is_sparse=a_is_sparse, b_is_sparse=b_is_sparse)
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand takes only one of transpose and adjoint")
     return _core.matmul(a, b, transpose_a or adjoint_a, transpose_b or adjoint_b, name)
@@ -161,7 +163,12 @@ def argmin(
     return _core.argmin(input, 0 if axis is None else axis, output_type, name)
 
 
-arg_max, arg_min = argmax, argmin
+def arg_max(input: Any, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
+    return argmax(input, dimension, name, output_type=output_type)
+
+
+def arg_min(input: Any, dimension: Any, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
+    return argmin(input, dimension, name, output_type=output_type)
 
 
 def cumsum(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:

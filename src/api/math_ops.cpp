@@ -50,6 +50,7 @@ Output clip_by_value(const Operand& x, const Operand& low, const Operand& high, 
 }
 
 Output add_n(const std::vector<Output>& values, std::string_view name) {
+  if (values.empty()) fail_value("add_n needs at least one tensor");
   if (values.size() == 1) return name.empty() ? values[0] : identity(values[0], name);
   return apply_op("AddN", {values.begin(), values.end()}, {}, name);
 }

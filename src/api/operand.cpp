@@ -69,6 +69,14 @@ DType wanted_type(const OpDef& op, const ArgDef& arg, const std::vector<const Ar
     if (args[i]->type_attr == arg.type_attr) sharing.push_back(operands[i]);
   }
   const DType type = type_among(sharing);
+  // An empty list is a shape or a set of axes, if that is what the op takes.
+  const auto is_empty_list = [](const Operand& operand) {
+    return operand.is_plain() && operand.to_tensor().count() == 0;
+  };
+  if (is_floating(type) && !attr.allowed_types.empty() && std::ranges::all_of(attr.allowed_types, is_integer) &&
+      std::ranges::all_of(sharing, is_empty_list)) {
+    return DType::kInt32;
+  }
   const bool needs_float = !attr.allowed_types.empty() && std::ranges::all_of(attr.allowed_types, is_floating);
   return needs_float && is_integer(type) && std::ranges::all_of(sharing, &Operand::is_plain) ? DType::kFloat32 : type;
 }
@@ -122,6 +130,7 @@ Tensor Operand::to_tensor(DType dtype) const {
   if (dtype == DType::kInvalid) dtype = own;
   if (output_) fail_type("expected a value, but '{}' has none until a session runs", output_.name());
   if (!is_given_) return Tensor(dtype, Shape{0});
+  if (is_plain_ && value_->count() == 0) return Tensor(dtype, value_->shape());
   const DType held = value_->dtype();
   const bool converts =
       is_numeric(held) &&

@@ -100,7 +100,8 @@ Node* Graph::add(std::string_view op, std::vector<Output> inputs, Attrs attrs, s
   try {
     for (const Output& input : node->inputs_) {
       if (!input || input.index < 0 || input.index >= input.node->output_count()) fail_value("an input is missing");
-      if (input.node->graph_ != state_.get()) fail_value("input '{}' belongs to another graph", input.name());
+      if (input.node->graph_ != state_.get())
+        fail_value("input '{}' is not from the same graph as the op", input.name());
       check_visible(*input.node, node->block_);
     }
     for (const Node* control : node->control_inputs_) check_visible(*control, node->block_);

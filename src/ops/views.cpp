@@ -28,7 +28,10 @@ Dims resolve_reshape(const Dims& from, const Dims& wanted) {
     const bool is_empty = product(shape) == 0;
     *open = count_of(from, is_empty) / count_of(shape, is_empty);
   }
-  if (product(shape) != product(from)) fail_value("cannot reshape a tensor of shape {} to {}", from, wanted);
+  if (product(shape) != product(from)) {
+    fail_value("cannot reshape a tensor of shape {} ({} elements) to {} ({} elements)", from, product(from), wanted,
+               product(shape));
+  }
   return shape;
 }
 

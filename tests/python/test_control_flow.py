@@ -1,10 +1,13 @@
 """Branches, loops, queues, and the ways in which a waiting run ends."""
 
+import contextlib
 import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import headrace as tf
 import pytest
@@ -75,6 +78,22 @@ def test_close_ends_a_waiting_run(session: tf.Session) -> None:
         assert isinstance(waiting.exception(), tf.errors.CancelledError)
 
 
+@contextlib.contextmanager
+def interrupted_after(wait: Callable[[], Any], handler: Callable[..., Any]) -> Iterator[None]:
+    def interrupt() -> None:
+        wait()
+        signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, handler)
+    thread = threading.Thread(target=interrupt)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+        signal.signal(signal.SIGINT, previous)
+
+
 @pytest.mark.parametrize("kind", ["queue", "loop"])
 def test_ctrl_c_ends_a_run(session: tf.Session, kind: str) -> None:
     started = tf.FIFOQueue(1, tf.int32)
@@ -84,20 +103,23 @@ def test_ctrl_c_ends_a_run(session: tf.Session, kind: str) -> None:
         if kind == "loop":
             endless = tf.while_loop(lambda x: x > 0, lambda x: x + 1, [1.0])
 
-    def interrupt() -> None:
-        session.run(wait)
-        signal.raise_signal(signal.SIGINT)
-
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    thread = threading.Thread(target=interrupt)
-    try:
-        thread.start()
-        with pytest.raises(KeyboardInterrupt):
-            session.run(endless, options=tf.RunOptions(timeout_in_ms=20_000))
-    finally:
-        thread.join()
-        signal.signal(signal.SIGINT, previous)
+    with interrupted_after(lambda: session.run(wait), signal.default_int_handler), pytest.raises(KeyboardInterrupt):
+        session.run(endless, options=tf.RunOptions(timeout_in_ms=20_000))
     assert session.run(started.size()) == 0
+
+
+def test_a_signal_handler_may_use_and_close_the_session(session: tf.Session) -> None:
+    started, empty = tf.FIFOQueue(1, tf.int32), tf.FIFOQueue(1, tf.int32)
+    fetches, wait, size = [started.enqueue(1), empty.dequeue()], started.dequeue(), empty.size()
+    sizes = []
+
+    def handler(*_: object) -> None:
+        sizes.append(session.run(size))
+        session.close()
+
+    with interrupted_after(lambda: session.run(wait), handler), pytest.raises(tf.errors.CancelledError):
+        session.run(fetches, options=tf.RunOptions(timeout_in_ms=20_000))
+    assert sizes == [0]
 
 
 def test_a_process_exits_while_a_daemon_thread_waits() -> None:

@@ -21,6 +21,7 @@ CASES: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "and, not": (lambda x: (x > 1) & ~(x >= 1.5), (X > 1) & (X < 1.5)),
     "or, xor": (lambda x: (x < 1.2) ^ ((x <= 0.7) | (x > 1)), (X < 1.2) ^ ((X <= 0.7) | (X > 1))),
     "old spellings": (lambda x: tf.sub(tf.mul(x, 3), tf.neg(tf.div(x, 2))), X * 3.5),
+    "old concat": (lambda x: tf.concat(1, [x, x]), np.concatenate([X, X], 1)),
     "div": (lambda _: [tf.div(-7, 2), tf.floordiv(7, 2)], [-4, 3]),
     "array @ tensor": (lambda x: X[0].T @ x[1], X[0].T @ X[1]),
     "matmul": (lambda x: tf.matmul(x, x, transpose_b=True), X @ X.transpose(0, 2, 1)),

@@ -80,6 +80,11 @@ def test_a_constant_fills_its_shape_and_keeps_a_copy(session: tf.Session) -> Non
         tf.constant([1, 2, 3], shape=[2])
 
 
+def test_empty_lists_take_any_type(session: tf.Session) -> None:
+    assert tf.constant([], tf.string).dtype is tf.string
+    assert session.run([tf.zeros([]), tf.reshape([5], ()), tf.size(tf.constant([[]], tf.int64))]) == [0, 5, 0]
+
+
 def test_lists_may_hold_tensors_and_dimensions(session: tf.Session) -> None:
     x = tf.placeholder(tf.float32, [None, 2, 3])
     flat = tf.reshape(x, [tf.shape(x)[0], x.shape[1] * x.shape[2]])
