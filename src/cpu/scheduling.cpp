@@ -20,6 +20,7 @@ constexpr std::int64_t kChainedGradientBytes = 48 << 10;
 constexpr std::int64_t kProductTileBytes = 384 << 10, kMapTileBytes = 96 << 10;
 // Fewer rows than this leave a product waiting for its weights.
 constexpr std::int64_t kProductRows = 32;
+constexpr std::int64_t kRoundRows = 16;
 // A tile must pay for handing it to another thread, and for calling each of its kernels.
 constexpr std::int64_t kTileCycles = 16000, kCyclesPerKernel = 600;
 
@@ -64,6 +65,8 @@ std::int64_t tile_rows(const ir::Step& chain, std::int64_t scratch_per_row) {
   const std::int64_t tiles = std::min({round_up(ceil_div(chain.rows, fitting), cores), worthwhile, chain.rows});
   if (tiles <= 1) return 0;
   const std::int64_t rows = ceil_div(chain.rows, tiles > cores ? tiles / cores * cores : tiles);
+  // Among many tiles balance is easy, and a round height keeps rows aligned and fills a product's registers.
+  if (tiles >= 8 * cores && rows >= 2 * kRoundRows) return round_up(rows, kRoundRows);
   // A few large rows that share out badly are better left to kernels that divide their own work.
   const bool balanced = round_up(ceil_div(chain.rows, rows), cores) * rows * 4 <= chain.rows * 5;
   return balanced || worthwhile < 8 * cores ? rows : 0;

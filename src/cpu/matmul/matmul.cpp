@@ -155,10 +155,10 @@ class MatMul final : public Routine {
 
   Task<T> whole_task(const Call& call) const {
     return {.operands = call.operands,
-            .packed = static_cast<const T*>(call.packed),
             .rows = {0, problem_.m},
             .panels = {0, std::ssize(panels_)},
             .blocks = {0, std::ssize(blocking_.blocks)},
+            .packed = static_cast<const T*>(call.packed),
             .c = static_cast<T*>(call.operands[problem_.inputs]),
             .c_row_stride = problem_.c_row_stride,
             .epilogue = call.epilogue};

@@ -56,8 +56,8 @@ struct PanelKernels {
     multiply_swapped(method, product, b_column_stride, a, b, c, rows);
   }
 
-  // Both panels of a ragged pair. `product` describes the first.
-  void multiply_pair(MicroProduct product, const Panel& edge, const T* a, const T* b, const T* edge_b, T* c,
+  // Both panels of a ragged pair. `product` describes the first, and its columns are changed.
+  void multiply_pair(MicroProduct& product, const Panel& edge, const T* a, const T* b, const T* edge_b, T* c,
                      std::int64_t rows) const {
     product.columns += edge.columns;
     const std::int64_t done = ragged.along_steps(product, a, b, edge_b, c, rows);

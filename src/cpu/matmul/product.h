@@ -12,8 +12,8 @@ namespace headrace::cpu::matmul {
 template <class T>
 struct Task {
   void* const* operands = nullptr;  // This batch's inputs.
-  const T* packed = nullptr;
   Range rows, panels, blocks;
+  const T* packed = nullptr;
   // The whole of C, unless there is an epilogue.
   T* c = nullptr;
   std::int64_t c_row_stride = 0;

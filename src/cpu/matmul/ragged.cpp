@@ -73,18 +73,27 @@ HWY_NOINLINE void tiles_along_steps(const MicroProduct& product, const float* a,
 
 std::int64_t along_steps(const MicroProduct& product, const float* a, const float* b, const float* edge, float* c,
                          std::int64_t rows) {
-  if (product.columns > kWidth + kQuad) {
-    tiles_along_steps<8, 2>(product, a, b, edge, c, rows / 8);
-    return rows / 8 * 8;
+  constexpr std::int64_t kShort = 8, kTall = 12;
+  if (rows < kShort) return 0;
+  const auto run = [&](auto* tiles_of, std::int64_t first_row, std::int64_t tiles) {
+    if (tiles == 0) return;
+    tiles_of(product, a + first_row * product.a_row_stride, b, edge, c + first_row * product.c_row_stride, tiles);
+  };
+  const bool has_two_edges = product.columns > kWidth + kQuad;
+  const std::int64_t unit = has_two_edges ? kShort : kQuad;
+  auto* const short_tiles = has_two_edges ? &tiles_along_steps<kShort, 2> : &tiles_along_steps<kShort, 1>;
+  std::int64_t whole = rows & -unit;
+  // A last tile that repeats a few rows is faster than those few alone.
+  const bool overlaps = whole < rows && rows > kTall && !product.accumulate;
+  if (overlaps) {
+    run(short_tiles, rows - kShort, 1);
+    whole += unit - kShort;
   }
-  // Tiles of 12 rows are the fastest. Up to two of 8 complete them to any multiple of 4 but 4 itself.
-  if (rows < 8) return 0;
-  const std::int64_t quads = rows / kQuad, short_tiles = (3 - quads % 3) % 3,
-                     tall_rows = quads * kQuad - short_tiles * 8;
-  tiles_along_steps<12, 1>(product, a, b, edge, c, tall_rows / 12);
-  tiles_along_steps<8, 1>(product, a + tall_rows * product.a_row_stride, b, edge, c + tall_rows * product.c_row_stride,
-                          short_tiles);
-  return quads * kQuad;
+  // Tall tiles are the fastest. Up to two short ones complete them to any multiple of 4 but 4 itself.
+  const std::int64_t tall_rows = has_two_edges ? 0 : whole - (3 - whole / kQuad % 3) % 3 * kShort;
+  run(&tiles_along_steps<kTall, 1>, 0, tall_rows / kTall);
+  run(short_tiles, tall_rows, (whole - tall_rows) / kShort);
+  return overlaps ? rows : whole;
 }
 
 // A vector of the edge's sums is 4 columns by 4 rows. The last quad of columns may overlap those before it.
