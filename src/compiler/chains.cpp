@@ -149,8 +149,12 @@ class ChainFormer {
     Kernel& kernel = step.kernels[0];
     std::int64_t elements = 0;
     for_each_access(kernel, [&](const Access& access) { elements = std::max(elements, access.count()); });
-    const bool wanted =
-        step.form == Step::Form::kSingle && (follows || elements >= kSmallKernel) && policy_.admits(kernel);
+    // An update of a variable leads to nothing else, so it joins only the chain that feeds it.
+    const bool leads_on = elements >= kSmallKernel &&
+                          std::none_of(kernel.outputs.begin(), kernel.outputs.end(), [&](const Access& output) {
+                            return program_.buffers[output.buffer].storage == Storage::kArgument;
+                          });
+    const bool wanted = step.form == Step::Form::kSingle && (follows || leads_on) && policy_.admits(kernel);
     const std::int64_t pieces = wanted ? mark_tiled_axes(kernel) : 0;
     const std::int64_t rows = std::gcd(chain_.rows, pieces);
     const bool aligned = chain_.rows == 0 || pieces == chain_.rows || rows == chain_.rows ||

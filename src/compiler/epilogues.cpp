@@ -49,6 +49,24 @@ std::optional<Step> joined(const Kernel& product, Kernel region, int input) {
   return Step{Step::Form::kEpilogue, {product, std::move(region)}};
 }
 
+// Makes an epilogue also store the product, for its other readers.
+void keep_product(Step& step, int block) {
+  Kernel& region = step.kernels[1];
+  auto info = std::make_shared<KernelInfo>(*region.info);
+  std::vector<Region::Line>& lines = info->region.lines;
+  const auto load = std::find_if(lines.begin(), lines.end(), [](const Region::Line& line) {
+    return line.kind == Region::Kind::kLoad && line.operand == 0;
+  });
+  lines.push_back({Region::Kind::kStore,
+                   MapOp::kCopy,
+                   load->dtype,
+                   {static_cast<int>(load - lines.begin()), -1, -1},
+                   static_cast<int>(region.outputs.size())});
+  region.info = std::move(info);
+  region.outputs.push_back(region.inputs[0]);
+  region.inputs[0].buffer = step.kernels[0].outputs[0].buffer = block;
+}
+
 bool takes_epilogue(const Step& step) {
   if (step.form != Step::Form::kSingle) return false;
   const KernelKind kind = step.kernels[0].kind();
@@ -60,6 +78,7 @@ bool takes_epilogue(const Step& step) {
 void attach_epilogues(Program& program, const std::function<bool(const Step&)>& accepts, const Passes& passes) {
   if (!passes.runs(Pass::kEpilogues)) return;
   std::vector<int> reads(program.buffers.size()), writer(program.buffers.size(), -1);
+  std::vector<bool> read_before(program.buffers.size());
   for (const Step& step : program.steps) {
     for (const Kernel& kernel : step.kernels) {
       for (const Access& access : kernel.inputs) ++reads[access.buffer];
@@ -68,8 +87,10 @@ void attach_epilogues(Program& program, const std::function<bool(const Step&)>& 
   // The product moves down to the region, so nothing between the two may have overwritten its inputs.
   const auto attach = [&](Step& step, int input) {
     const int buffer = step.kernels[0].inputs[input].buffer, source = writer[buffer];
-    if (source < 0 || reads[buffer] != 1 || program.buffers[buffer].storage != Storage::kTemporary ||
-        !takes_epilogue(program.steps[source])) {
+    const auto& inputs = step.kernels[0].inputs;
+    if (source < 0 || read_before[buffer] || program.buffers[buffer].storage != Storage::kTemporary ||
+        !takes_epilogue(program.steps[source]) ||
+        std::count_if(inputs.begin(), inputs.end(), [&](const Access& read) { return read.buffer == buffer; }) > 1) {
       return false;
     }
     const Kernel& product = program.steps[source].kernels[0];
@@ -79,7 +100,14 @@ void attach_epilogues(Program& program, const std::function<bool(const Step&)>& 
     if (!both || !accepts(*both)) return false;
     step = std::move(*both);
     program.steps[source].kernels.clear();
-    program.buffers[buffer].storage = Storage::kUnused;
+    if (reads[buffer] == 1) {
+      program.buffers[buffer].storage = Storage::kUnused;
+    } else {
+      keep_product(step, static_cast<int>(program.buffers.size()));
+      program.buffers.push_back({Storage::kUnused});
+      writer.push_back(-1);
+      read_before.push_back(true);
+    }
     return true;
   };
   for (int index = 0; index < std::ssize(program.steps); ++index) {
@@ -90,6 +118,7 @@ void attach_epilogues(Program& program, const std::function<bool(const Step&)>& 
     }
     for (const Kernel& kernel : step.kernels) {
       for (const Access& access : kernel.outputs) writer[access.buffer] = index;
+      for (const Access& access : kernel.inputs) read_before[access.buffer] = true;
     }
   }
   std::erase_if(program.steps, [](const Step& step) { return step.kernels.empty(); });

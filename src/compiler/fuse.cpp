@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "compiler/clusters.h"
 
@@ -12,6 +10,9 @@ namespace headrace::ir {
 namespace {
 
 using Place = SymbolicProgram::Access;
+
+// Computing this many additions or products again costs less than a trip through memory.
+constexpr int kMostRecomputed = 4;
 
 // A node of the graph that is clustered.
 struct Task {
@@ -38,6 +39,9 @@ class Fuser {
       : module_(module), target_(target), passes_(passes), facts_(module.instructions.size()) {}
 
   SymbolicProgram run() && {
+    for (const Instruction& it : module_.instructions) {
+      if (it.prim == Prim::kStore) facts(it.operands[0]).overwritten = true;
+    }
     const std::vector<const Instruction*> late_scatters = find_scatters_in_place();
     const std::vector<Task> result_copies = bind_results();
     std::vector<int> checks;
@@ -49,6 +53,7 @@ class Fuser {
     for (const Task& copy : result_copies) add_task(copy);
     add_updates(late_scatters, checks.empty() ? -1 : join(checks));
     if (passes_.runs(Pass::kFuse)) merge_tasks();
+    choose_stored_maps();
     for (const std::vector<int>& cluster : clusters_.in_order()) {
       const Task& task = tasks_[cluster[0]];
       if (task.fuses()) {
@@ -65,6 +70,11 @@ class Fuser {
     int task = -1;  // After which the value is complete.
     int buffer = -1;
     bool in_place = false;     // A scatter into a variable, or the store that this makes needless.
+    bool overwritten = false;  // A variable that the module stores.
+    bool in_memory = true;     // False for a map that each region that needs it computes.
+    // If it takes few cheap maps of one tensor in memory: how many, and which tensor.
+    int cheap_maps = -1;
+    const Instruction* cheap_source = nullptr;
     std::vector<int> readers;  // Tasks, directly or through views.
   };
   Facts& facts(const Instruction* value) { return facts_[value->id]; }
@@ -101,11 +111,9 @@ class Fuser {
     std::vector<const Instruction*> scatters;
     if (!passes_.runs(Pass::kInPlace)) return scatters;
     std::vector<int> uses(module_.instructions.size());
-    std::unordered_set<const Instruction*> stored;
     for (const Instruction* result : module_.results) ++uses[result->id];
     for (const Instruction& it : module_.instructions) {
       for (const Instruction* operand : it.operands) ++uses[operand->id];
-      if (it.prim == Prim::kStore) stored.insert(it.operands[0]);
     }
     for (const Instruction& store : module_.instructions) {
       if (store.prim != Prim::kStore) continue;
@@ -113,7 +121,7 @@ class Fuser {
       const Instruction* value = store.operands[1];
       for (const Instruction* it = value->base();
            it->is(KernelKind::kScatter) && value->is_whole() && uses[value->id] == 1 && uses[it->id] == 1 &&
-           !stored.contains(it->operands[1]->base()) && !stored.contains(it->operands[2]->base());
+           !facts(it->operands[1]->base()).overwritten && !facts(it->operands[2]->base()).overwritten;
            it = value->base()) {
         chain.push_back(it);
         value = it->operands[0];
@@ -128,17 +136,13 @@ class Fuser {
 
   // A result is computed where the caller wants it, if it can be. Returns the copies for the rest.
   std::vector<Task> bind_results() {
-    std::unordered_set<const Instruction*> stored;
-    for (const Instruction& it : module_.instructions) {
-      if (it.prim == Prim::kStore) stored.insert(it.operands[0]);
-    }
     std::vector<Task> copies;
     for (const Instruction* value : module_.results) {
       const Instruction* base = value->base();
       const int index = static_cast<int>(program_.results.size());
       program_.results.push_back({value->dtype, value->shape});
       if (is_empty(value->shape)) continue;
-      if (base->prim == Prim::kArgument && value->is_whole() && !stored.contains(base)) {
+      if (base->prim == Prim::kArgument && value->is_whole() && !facts(base).overwritten) {
         program_.results.back().same_as_argument = base->argument;
         continue;
       }
@@ -248,6 +252,40 @@ class Fuser {
     }
   }
 
+  void find_cheap_source(const Instruction& map) {
+    if (is_slow(map.op) || map.op == MapOp::kCopy || !passes_.runs(Pass::kFuse)) return;
+    int maps = 1;
+    const Instruction* source = nullptr;
+    for (const Instruction* operand : map.operands) {
+      if (operand->uniform_constant()) continue;
+      const Facts& known = facts(operand->base());
+      const Instruction* read = known.in_memory ? operand : known.cheap_source;
+      if (read == nullptr || known.overwritten || (source != nullptr && source != read)) return;
+      source = read;
+      if (!known.in_memory) maps += known.cheap_maps;
+    }
+    if (maps > kMostRecomputed || source == nullptr || element_bytes(source->dtype) > element_bytes(map.dtype)) return;
+    facts(&map).cheap_maps = maps;
+    facts(&map).cheap_source = source;
+  }
+
+  // A map goes to memory if something outside its region reads it, unless those readers can cheaply compute it again.
+  void choose_stored_maps() {
+    for (const Instruction& it : module_.instructions) {
+      if (it.prim != Prim::kMap) continue;
+      find_cheap_source(it);
+      Facts& known = facts(&it);
+      const auto needs_memory = [&](int reader) {
+        if (clusters_.find(reader) == clusters_.find(known.task)) return false;
+        const auto reads = tasks_[reader].reads();
+        const auto is_view_of_it = [&](const Instruction* read) { return read != &it && read->base() == &it; };
+        return known.cheap_source == nullptr || !tasks_[reader].fuses() ||
+               std::any_of(reads.begin(), reads.end(), is_view_of_it);
+      };
+      known.in_memory = known.buffer >= 0 || std::any_of(known.readers.begin(), known.readers.end(), needs_memory);
+    }
+  }
+
   void emit_kernel(const Instruction& it) {
     KernelInfo info{.kind = it.kind, .op = it.op};
     if (it.origin != nullptr) info.origins.push_back(it.origin);
@@ -277,10 +315,19 @@ class Fuser {
       operands.push_back(std::move(place));
       return static_cast<int>(operands.size()) - 1;
     };
-    const auto source = [&](const Instruction* value) {
+    const auto is_computed_here = [&](const Instruction* value) {
+      return value->prim == Prim::kMap &&
+             (!facts(value).in_memory || clusters_.find(facts(value).task) == clusters_.find(cluster[0]));
+    };
+    // Depth first, so that a value is computed just before its first use.
+    const std::function<int(const Instruction*)> source = [&](const Instruction* value) {
       if (const auto found = line_of.find(value); found != line_of.end()) return found->second;
       Line line{.kind = Region::Kind::kLoad, .dtype = value->dtype};
-      if (const auto constant = value->uniform_constant()) {
+      if (is_computed_here(value)) {
+        line = {Region::Kind::kMap, value->op, value->dtype};
+        for (std::size_t i = 0; i < value->operands.size(); ++i) line.sources[i] = source(value->operands[i]);
+        if (value->op == MapOp::kCopy) return line_of[value] = line.sources[0];
+      } else if (const auto constant = value->uniform_constant()) {
         line.kind = Region::Kind::kConstant;
         std::memcpy(&line.bits, constant->data(), constant->bytes());
       } else {
@@ -292,7 +339,6 @@ class Fuser {
       stores.push_back(
           {Region::Kind::kStore, MapOp::kCopy, value->dtype, {source(value), -1, -1}, attach(kernel.outputs, place)});
     };
-    const auto is_outside = [&](int task) { return clusters_.find(task) != clusters_.find(cluster[0]); };
     for (const int id : cluster) {
       const Task& task = tasks_[id];
       const Instruction* value = task.value;
@@ -301,19 +347,13 @@ class Fuser {
       }
       if (task.kind == Task::kWrite) {
         store(value, task.destination);
-        continue;
-      }
-      Line line{Region::Kind::kMap, value->op, value->dtype};
-      for (std::size_t i = 0; i < value->operands.size(); ++i) line.sources[i] = source(value->operands[i]);
-      if (value->prim == Prim::kReduce) {
-        line.kind = Region::Kind::kReduce;
-        line.operand = attach(kernel.outputs, {buffer_of(value), 0, task.domain(), value->strides()});
-        append(line);
-        continue;
-      }
-      line_of[value] = value->op == MapOp::kCopy ? line.sources[0] : append(line);
-      const Facts& known = facts(value);
-      if (known.buffer >= 0 || std::any_of(known.readers.begin(), known.readers.end(), is_outside)) {
+      } else if (value->prim == Prim::kReduce) {
+        append({Region::Kind::kReduce,
+                value->op,
+                value->dtype,
+                {source(value->operands[0]), -1, -1},
+                attach(kernel.outputs, {buffer_of(value), 0, task.domain(), value->strides()})});
+      } else if (facts(value).in_memory) {
         store(value, place_of(value));
       }
     }

@@ -65,6 +65,11 @@ struct Module {
   int argument_count = 0;
 };
 
+// Whether it takes many times as long as an addition.
+constexpr bool is_slow(MapOp op) {
+  return (op >= MapOp::kSqrt && op <= MapOp::kErf) || (op >= MapOp::kDiv && op <= MapOp::kPow);
+}
+
 // Row-major, with 0 on axes of size 1.
 Dims dense_strides(const Dims& shape);
 // Equal whatever the symbols are.

@@ -24,7 +24,7 @@ bool contracts_rows(const Kernel& product);
 // leaves one partial result a tile, and a region after the chain combines them.
 void form_chains(Program& program, const ChainPolicy& policy, const Passes& passes);
 
-// Joins single products and convolutions with the region that reads them, where `accepts` agrees to the step.
+// Joins single products and convolutions with the region that reads them first, where `accepts` agrees to the step.
 void attach_epilogues(Program& program, const std::function<bool(const Step&)>& accepts, const Passes& passes);
 
 // For each step, the earlier ones that must finish first: those whose buffers it conflicts with and, if it writes a

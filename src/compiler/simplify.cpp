@@ -98,7 +98,7 @@ Value before_reshape(const Instruction& map, std::vector<Value> operands) {
     const Instruction& it = *operand.instruction();
     if (product(it.base()->shape).same_as(1) && it.base()->is_leaf()) continue;
     if (it.prim != Prim::kView || !it.is_whole()) return {};
-    if (it.base()->is_leaf()) continue;
+    if (it.base()->prim != Prim::kMap) continue;
     if (shape != nullptr && !same_dims(*shape, it.base()->shape)) return {};
     shape = &it.base()->shape;
   }
@@ -169,6 +169,7 @@ Rewriter::Rule merge_duplicates() {
 
 Rewriter::Rule simplify_algebra() {
   return [](Rewriter& rewriter, const Instruction& old) -> Value {
+    if (old.is(KernelKind::kCheck) && equals(rewriter.operand(old, 0), 1)) return rewriter.operand(old, 0);
     if (old.prim != Prim::kMap && old.prim != Prim::kReduce && old.prim != Prim::kAssemble) return {};
     std::vector<Value> operands;
     for (std::size_t i = 0; i < old.operands.size(); ++i) operands.push_back(rewriter.operand(old, i));

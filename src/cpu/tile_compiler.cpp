@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/module.h"
 #include "core/fail.h"
 #include "cpu/tile_program.h"
 
@@ -22,9 +23,7 @@ constexpr std::int64_t kTransposedColumns = 32;
 std::int64_t cycles_per_vector(const ir::Region& region) {
   std::int64_t cycles = 0;
   for (const ir::Region::Line& line : region.lines) {
-    const bool slow =
-        (line.op >= MapOp::kSqrt && line.op <= MapOp::kErf) || (line.op >= MapOp::kDiv && line.op <= MapOp::kPow);
-    if (line.kind != Kind::kConstant) cycles += (slow ? 8 : 1) * (size_of(line.dtype) > 4 ? 2 : 1);
+    if (line.kind != Kind::kConstant) cycles += (ir::is_slow(line.op) ? 8 : 1) * (size_of(line.dtype) > 4 ? 2 : 1);
   }
   return cycles;
 }

@@ -30,6 +30,8 @@ template <ir::MapOp kOp, int kForm>
 HWY_INLINE V apply(V x, const float* row, std::int64_t column) {
   if constexpr (kOp == kExp) {
     return exp(x);
+  } else if constexpr (kOp == kRsqrt) {
+    return rsqrt(x);
   } else if constexpr (kOp == kTanh) {
     return tanh(x);
   } else if constexpr (kOp == kSigmoid) {
