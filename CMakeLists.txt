@@ -37,6 +37,10 @@ set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-O2;-f
 
 include(cmake/Install.cmake)
 
+if(HEADRACE_CUDA)
+  add_subdirectory(cuda)
+endif()
+
 if(HEADRACE_BENCH)
   add_subdirectory(bench)
 endif()

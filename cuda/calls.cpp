@@ -1,0 +1,41 @@
+#include "cuda/calls.h"
+
+#include "core/fail.h"
+
+namespace headrace::cuda {
+
+void check(cudaError_t status, std::string_view doing) {
+  if (status == cudaSuccess) return;
+  ignore(status);
+  fail(status == cudaErrorMemoryAllocation ? Code::kResourceExhausted : Code::kInternal, "CUDA failed to {}: {}", doing,
+       cudaGetErrorString(status));
+}
+
+DeviceScope::DeviceScope(int ordinal) : ordinal_(ordinal) {
+  check(cudaGetDevice(&previous_), "name the current GPU");
+  check(cudaSetDevice(ordinal), "select a GPU");
+}
+
+DeviceScope::~DeviceScope() {
+  // Selecting a GPU creates its context, which takes memory. A thread that never chose one is said to be on GPU 0, so
+  // going back there could occupy a card that the session was told to leave alone.
+  if (previous_ != ordinal_ && previous_ != 0) ignore(cudaSetDevice(previous_));
+}
+
+std::int64_t value_of(const Word& word, const Launch& launch) {
+  const auto after = [&](const void* base) { return reinterpret_cast<std::intptr_t>(base) + word.offset; };
+  switch (word.base) {
+    case Word::kZero:
+      return word.offset;
+    case Word::kWorkspace:
+      return after(launch.workspace);
+    case Word::kFault:
+      return after(launch.fault);
+    case Word::kFaultSource:
+      return launch.fault_source;
+    default:
+      return after(launch.buffers[word.base]);
+  }
+}
+
+}  // namespace headrace::cuda
