@@ -12,13 +12,11 @@ namespace {
 
 using enum ir::MapOp;
 
-// Unrolling is kept for what models spend their time in, on current machines: it multiplies the code.
-template <ir::MapOp kOp, class T>
-constexpr int kUnrollOf = HWY_NATIVE_FMA && (std::is_floating_point_v<T> || kOp == kCopy) && sizeof(T) >= 4 ? 4 : 1;
-
 template <ir::MapOp kOp, class T>
 struct Arithmetic : SignatureOf<kOp, T> {
-  static constexpr int kUnroll = kUnrollOf<kOp, T>;
+  // Unrolling multiplies the code, so it is kept for what models spend their time in, on current machines.
+  static constexpr int kUnroll =
+      HWY_NATIVE_FMA && (std::is_floating_point_v<T> || kOp == kCopy) && sizeof(T) >= 4 ? 4 : 1;
 
   template <class... V>
   static HWY_INLINE auto apply(V... operands) {
