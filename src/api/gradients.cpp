@@ -13,14 +13,9 @@
 namespace headrace {
 namespace {
 
-// The floating tensors that a node's outputs depend on: its inputs, and the results of its blocks.
+// The inputs that a gradient can pass through.
 std::vector<Output> sources_of(const Node& node) {
   std::vector<Output> sources = node.inputs();
-  for (const auto& [name, attr] : node.attrs()) {
-    if (const auto* block = std::get_if<const Block*>(&attr); block != nullptr && *block != nullptr) {
-      sources.insert(sources.end(), (*block)->results.begin(), (*block)->results.end());
-    }
-  }
   std::erase_if(sources, [](Output source) { return !is_floating(source.dtype()); });
   return sources;
 }

@@ -1,0 +1,1 @@
+headrace_test(ops hwy::hwy)
