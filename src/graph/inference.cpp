@@ -72,7 +72,7 @@ PartialShape broadcast_static_shape(const PartialShape& a, const PartialShape& b
     const std::int64_t x = back <= a.rank() ? a[-back] : 1;
     const std::int64_t y = back <= b.rank() ? b[-back] : 1;
     if (x != y && x != 1 && y != 1 && x != kUnknown && y != kUnknown) {
-      fail_value("shapes {} and {} cannot be broadcast together", a, b);
+      fail_value("Incompatible shapes: {} vs. {}", a, b);
     }
     extents[extents.size() - back] = x == 1 ? y : y == 1 ? x : std::max(x, y);
   }

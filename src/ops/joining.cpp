@@ -66,7 +66,8 @@ void concat_gradient(Backprop& op) {
     if (std::ranges::count(known, kUnknown) <= 1) return set_input_gradients(op, split(op.grad(), known, axis));
   }
   std::vector<Output> sizes;
-  for (int i = 0; i < count; ++i) sizes.push_back(extent_of(op.input(i), axis));
+  const Output scalar_axis = reshape(axis, {});
+  for (int i = 0; i < count; ++i) sizes.push_back(extent_of(op.input(i), scalar_axis));
   set_input_gradients(op, split(op.grad(), stack(sizes), axis));
 }
 

@@ -119,6 +119,7 @@ Dims static_shape(Lowering& op, int input) {
   for (const Dim& extent : shape) {
     if (extent < 0) fail_value("shape {} has a negative size", shape);
   }
+  product(shape);  // An overflow is reported here, where the node is known.
   return shape;
 }
 

@@ -16,7 +16,7 @@ struct Misuse {
 };
 
 const Misuse kMisuses[] = {
-    {{{2, 3}, {4}}, [](Output x, Output y) { return x + y; }, "[2,3] and [4]"},
+    {{{2, 3}, {4}}, [](Output x, Output y) { return x + y; }, "[2,3] vs. [4]"},
     {{{2, 3}, {4, 5}}, [](Output x, Output y) { return matmul(x, y); }, "[2,3]"},
     {{{3}, {3, 5}},
      [](Output x, Output y) {
