@@ -26,7 +26,7 @@ void check_visible(const Node& used, const Block* from) {
   }
 }
 
-// The nodes that a new node must share a device with, the innermost request first.
+// The nodes that a new node must share a device with. As in TensorFlow, the outermost request comes first.
 std::vector<const Node*> neighbours_of(const Node& node, const ThreadScopes* scopes) {
   std::vector<const Node*> neighbours;
   for (int i = 0; i < std::ssize(node.inputs()); ++i) {
@@ -34,7 +34,7 @@ std::vector<const Node*> neighbours_of(const Node& node, const ThreadScopes* sco
   }
   // Of several variables, the first is the one that the op is about.
   neighbours.resize(std::min<std::size_t>(neighbours.size(), 1));
-  if (scopes != nullptr) neighbours.insert(neighbours.end(), scopes->colocation.rbegin(), scopes->colocation.rend());
+  if (scopes != nullptr) neighbours.insert(neighbours.begin(), scopes->colocation.begin(), scopes->colocation.end());
   return neighbours;
 }
 

@@ -150,6 +150,13 @@ TEST_F(StrictPlacement, ColocatedNodesMergeTheirRequests) {
   EXPECT_EQ(where(follower), "CPU:1");
 }
 
+TEST_F(Placement, TheOutermostColocationGivesTheRequest) {
+  Node *variable = add("Store", "v", {}, "/cpu:0"), *inner = add("Source", "inner", {}, "/cpu:1");
+  const Scope outer_scope = colocate_with(*add("Source", "outer", {}, "/cpu:2"));
+  const Scope inner_scope = colocate_with(*inner);
+  EXPECT_EQ(graph_.add("Write", {variable->output()})->device(), "/cpu:2");
+}
+
 TEST_F(Placement, AGeneratorGoesToItsConsumersIfTheyAgree) {
   Node *agreed = add("Source", "agreed"), *torn = add("Source", "torn"), *asked = add("Source", "asked", {}, "/cpu:2");
   Node* cpu_only = add("Source", "cpu_only");
