@@ -135,6 +135,21 @@ TEST_P(Math, PowersThatFitAreExact) {
   }
 }
 
+TEST_P(Math, RemaindersAreExactNearMultiples) {
+  std::mt19937_64 random(3);
+  std::uniform_real_distribution<double> unit(-1, 1);
+  for (const DType dtype : kFloats) {
+    Array x(dtype, 5000), y(dtype, 5000);
+    std::vector<Number> expected;
+    for (std::int64_t i = 0; i < x.count(); ++i) {
+      y.set(i, unit(random));
+      x.set(i, y[i] * std::round(unit(random) * std::exp2(i % 60)));
+      expected.push_back(std::fmod(x[i], y[i]));
+    }
+    EXPECT_TRUE(same(apply(kRem, x, y), expected));
+  }
+}
+
 TEST_P(Math, LandmarksAreExact) {
   for (const DType dtype : kFloats) {
     const Array x = array_of(dtype, {-INFINITY, -1e30, 0, 1e30, INFINITY});

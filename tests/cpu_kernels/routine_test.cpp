@@ -112,6 +112,12 @@ TEST_P(Routines, MaxPoolKeepsNaN) {
   for (int channel = 0; channel < 4; ++channel) x.array.set(5 * channel, NAN);
   Job{make_pooling, Kind::kPool, kMax, {x}, small(DType::kFloat32, {1, 1, 1, 4}, 2), {.size = {2, 2}}}.expect(
       {NAN, NAN, NAN, NAN});
+  // Nothing compares as larger than the first element, so it takes the whole gradient.
+  const Operand dy = small(DType::kFloat32, {1, 1, 1, 4}, 3, 100);
+  std::vector<Number> expected = dy.array.values();
+  expected.resize(16);
+  Job{make_pooling, Kind::kPoolGrad, kMax, {x, dy}, small(DType::kFloat32, x.shape, 2), {.size = {2, 2}}}.expect(
+      expected);
 }
 
 void check_arg_reduce(const Operand& x) {

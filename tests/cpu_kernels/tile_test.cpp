@@ -247,5 +247,18 @@ TEST_P(Tile, StridedCopies) {
   }
 }
 
+TEST_P(Tile, StridedCopiesReverseColumns) {
+  for (const DType dtype : {DType::kUInt8, DType::kUInt32, DType::kUInt64}) {
+    for (const std::int64_t columns : {3, 16, 37}) {
+      const Array in = Array::awkward(dtype, 2 * columns, 5), out(dtype, 2 * columns);
+      std::vector<Number> expected = in.values();
+      std::reverse(expected.begin(), expected.end());
+      find_strided_copy(bytes(dtype, 1))(2, columns, {out.at(0), bytes(dtype, columns), bytes(dtype, 1)},
+                                         {in.at(2 * columns - 1), bytes(dtype, -columns), bytes(dtype, -1)});
+      EXPECT_TRUE(same(out, expected));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace headrace::cpu

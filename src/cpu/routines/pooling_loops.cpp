@@ -63,9 +63,8 @@ template <class D, class Lanes>
 struct FirstLargest {
   HWY_INLINE void visit(std::int64_t at) {
     const auto candidate = load(D(), x + at, lanes);
-    const auto is_larger = hn::Gt(candidate, largest);
-    largest = hn::IfThenElse(is_larger, candidate, largest);
-    value = hn::IfThenElse(is_larger, load(D(), values + at, lanes), value);
+    value = hn::IfThenElse(hn::Gt(candidate, largest), load(D(), values + at, lanes), value);
+    largest = greater_or_second(candidate, largest);
   }
 
   const hn::TFromD<D>*x, *values;
@@ -73,15 +72,14 @@ struct FirstLargest {
   hn::Vec<D> largest, value;
 };
 
-// Adds dy to all of dx, or with kToLargest only where x first has the bits of `largest`.
+// Adds dy to all of dx, or with kToLargest only where x is first `largest`. That is NaN only if the first x is.
 template <bool kToLargest, class D, class Lanes>
 struct Spread {
   HWY_INLINE void visit(std::int64_t at) {
     const D d;
     auto share = dy;
     if constexpr (kToLargest) {
-      const hn::RebindToUnsigned<D> du;
-      const auto hit = hn::RebindMask(d, hn::Eq(hn::BitCast(du, load(d, x + at, lanes)), hn::BitCast(du, largest)));
+      const auto hit = hn::Or(hn::Eq(load(d, x + at, lanes), largest), hn::Not(hn::Eq(largest, largest)));
       share = hn::IfThenElseZero(hit, dy);
       dy = hn::IfThenZeroElse(hit, dy);
     }
@@ -129,7 +127,7 @@ template <Task kTask, class D>
 void pool_line(const Geometry& shared_geometry, void* const* addresses, std::int64_t line) {
   using T = hn::TFromD<D>;
   constexpr std::int64_t kLanes = hn::MaxLanes(D());
-  constexpr bool kUnrolls = HWY_NATIVE_FMA && kLanes > 1 && (kTask == Task::kMax || kTask == Task::kMaxGrad);
+  constexpr bool kUnrolls = HWY_NATIVE_FMA && kLanes > 1 && kTask != Task::kSelect;
   constexpr int kInputs = kTask == Task::kMaxGrad || kTask == Task::kSelect ? 2 : 1;
   const Geometry g = shared_geometry;
   const Operands<T> operands{static_cast<const T*>(addresses[0]), static_cast<const T*>(addresses[kInputs - 1]),

@@ -24,7 +24,9 @@ template <class To, class V>
 HWY_INLINE auto from_floats(V x) {
   using From = hn::TFromV<V>;
   const TagLike<Bits<To>, V> d;
-  if constexpr (std::is_same_v<To, Float16>) {
+  if constexpr (is_half(dtype_of<To>) && std::is_same_v<From, double>) {
+    return from_floats<To>(from_floats<float>(x));
+  } else if constexpr (std::is_same_v<To, Float16>) {
     return hn::BitCast(d, hn::DemoteTo(TagLike<hwy::float16_t, V>(), x));
   } else if constexpr (std::is_same_v<To, BFloat16>) {
     const TagLike<uint32_t, V> du;
@@ -76,6 +78,8 @@ struct Cast : Signature<std::conditional_t<(sizeof(To) > sizeof(From)), To, From
   static HWY_INLINE auto apply(V x) {
     if constexpr (std::is_same_v<To, bool>) {
       return bools_from_mask(hn::DFromV<V>(), hn::Not(hn::Eq(x, constant(x, 0))));
+    } else if constexpr (is_half(dtype_of<From>) && std::is_same_v<To, double>) {
+      return from_floats<double>(Cast<float, From>::apply(x));
     } else if constexpr (std::is_same_v<From, Float16>) {
       return hn::PromoteTo(TagLike<float, V>(), hn::BitCast(TagLike<hwy::float16_t, V>(), x));
     } else if constexpr (std::is_same_v<From, BFloat16>) {
@@ -101,7 +105,8 @@ TileOp cast_among(DType to) {
 TileOp cast_loop([[maybe_unused]] DType to, [[maybe_unused]] DType from) {
 #if HEADRACE_HAS_VECTORS
 #if HWY_TARGET != HWY_SSE4  // Its emulation of float16 has no infinities.
-  if (from == DType::kFloat16) return cast_among<Float16, float>(to);
+  if (from == DType::kFloat16) return cast_among<Float16, float, double>(to);
+  if (from == DType::kFloat64 && to == DType::kFloat16) return cast_among<double, Float16>(to);
   if (from == DType::kFloat32 && to == DType::kFloat16) return cast_among<float, Float16>(to);
 #endif
 #if HEADRACE_HAS_AVX512 || HWY_ARCH_ARM  // The others lack instructions for these.
@@ -110,8 +115,8 @@ TileOp cast_loop([[maybe_unused]] DType to, [[maybe_unused]] DType from) {
   if (from == DType::kInt64) return cast_among<int64_t, double>(to);
 #endif
   if (from == DType::kFloat32) return cast_among<float, double, int32_t, uint8_t, BFloat16, bool>(to);
-  if (from == DType::kFloat64) return cast_among<double, float, int32_t, bool>(to);
-  if (from == DType::kBFloat16) return cast_among<BFloat16, float>(to);
+  if (from == DType::kFloat64) return cast_among<double, float, int32_t, BFloat16, bool>(to);
+  if (from == DType::kBFloat16) return cast_among<BFloat16, float, double>(to);
   if (from == DType::kInt16) return cast_among<int16_t, float>(to);
   if (from == DType::kInt32) return cast_among<int32_t, float, double, uint64_t>(to);
   if (from == DType::kUInt8) return cast_among<uint8_t, float, double, uint32_t, uint64_t>(to);

@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "cpu/tile/math.cpp"
 #include <hwy/foreach_target.h>
 
+#include "cpu/scalar_ops.h"
 #include "cpu/tile/loop-inl.h"
 #include "cpu/tile/math-inl.h"
 
@@ -12,13 +13,35 @@ namespace {
 
 using enum ir::MapOp;
 
-// Sine, cosine and power keep the rounding errors of products, which takes a fused multiply-add.
+// Sine, cosine, remainder and power keep the rounding errors of products, which takes a fused multiply-add.
 
-template <bool kCosine, class T>
-HWY_NOINLINE void redo_large_angles(const T* angles, T* results, std::size_t count, T limit) {
-  for (std::size_t i = 0; i < count; ++i) {
-    if (std::abs(angles[i]) > limit) results[i] = kCosine ? std::cos(angles[i]) : std::sin(angles[i]);
+// Redoes some lanes with the standard library, which leaves the others' bits independent of their neighbours.
+template <ir::MapOp kOp, class V, class Mask>
+HWY_INLINE V redo_lanes(Mask which, V result, V x, V y) {
+  const hn::DFromV<V> d;
+  if (HWY_LIKELY(hn::AllFalse(d, which))) return result;
+  constexpr std::size_t kLanes = hn::MaxLanes(d);
+  hn::TFromV<V> xs[kLanes], ys[kLanes], chosen[kLanes], results[kLanes];
+  hn::StoreU(x, d, xs);
+  hn::StoreU(y, d, ys);
+  hn::StoreU(hn::IfThenElseZero(which, constant(x, 1)), d, chosen);
+  hn::StoreU(result, d, results);
+  for (std::size_t i = 0; i < kLanes; ++i) {
+    if (chosen[i] != 0) results[i] = apply_scalar<kOp>(xs[i], ys[i]);
   }
+  return hn::LoadU(d, results);
+}
+
+// Exact while the quotient is a small integer: rounding can only have made that one too large.
+template <class V>
+HWY_INLINE V remainder(V x, V y) {
+  const V a = hn::Abs(x), b = hn::Abs(y), zero = constant(x, 0), quotient = hn::Floor(hn::Div(a, b));
+  const V rest = hn::NegMulAdd(quotient, b, a);
+  const V result = hn::CopySign(hn::IfThenElse(hn::Lt(rest, zero), hn::Add(rest, b), rest), x);
+  // A tiny divisor could leave a denormal, which runs flush.
+  const auto is_moderate = hn::And(hn::Gt(b, constant(x, 0x1p-100)), hn::Lt(b, constant(x, kInfinity)));
+  const auto is_exact = hn::And(is_moderate, hn::Lt(quotient, constant(x, kRounder<V> / 2)));
+  return redo_lanes<kRem>(hn::AndNot(is_exact, hn::Gt(b, zero)), result, x, y);
 }
 
 template <bool kCosine, class V>
@@ -54,13 +77,7 @@ HWY_INLINE V sine_or_cosine(V x) {
   const V unsigned_result = hn::IfThenElse(hn::RebindMask(d, hn::TestBit(quadrant, one)), cosine, sine);
   const V result = hn::Xor(unsigned_result, hn::And(sign, hn::SignBit(d)));
 
-  constexpr T kLimit = kSingle ? 0x1p18 : 0x1p30;
-  if (HWY_LIKELY(hn::AllFalse(d, hn::Gt(magnitude, hn::Set(d, kLimit))))) return result;
-  T angles[hn::MaxLanes(d)], results[hn::MaxLanes(d)];
-  hn::StoreU(x, d, angles);
-  hn::StoreU(result, d, results);
-  redo_large_angles<kCosine>(angles, results, hn::MaxLanes(d), kLimit);
-  return hn::LoadU(d, results);
+  return redo_lanes < kCosine ? kCos : kSin > (hn::Gt(magnitude, constant(x, kSingle ? 0x1p18 : 0x1p30)), result, x, x);
 }
 
 // An unevaluated sum, with about twice the digits of one double.
@@ -150,7 +167,9 @@ struct Function : SignatureOf<kOp, T, T, std::conditional_t<kOp == kPow, double,
 
   template <class V>
   static HWY_INLINE V apply(V x, V y) {
-    if constexpr (kIsSingle<V>) {
+    if constexpr (kOp == kRem) {
+      return remainder(x, y);
+    } else if constexpr (kIsSingle<V>) {
       const hn::ScalableTag<double> wide;
       return hn::DemoteTo(hn::DFromV<V>(), power<false>(hn::PromoteTo(wide, x), hn::PromoteTo(wide, y)));
     } else {
@@ -165,7 +184,7 @@ TileOp find_function([[maybe_unused]] ir::MapOp op, [[maybe_unused]] unsigned un
   if constexpr (HEADRACE_HAS_VECTORS) {
     loop = find_among<Function, T, kRsqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf>(op, uniform);
     if constexpr (HWY_NATIVE_FMA) {
-      if (loop == nullptr) loop = find_among<Function, T, kSin, kCos, kPow>(op, uniform);
+      if (loop == nullptr) loop = find_among<Function, T, kSin, kCos, kRem, kPow>(op, uniform);
     }
   }
   return loop;

@@ -86,6 +86,21 @@ void transpose(D d, std::int64_t rows, std::int64_t columns, StridedTile to, Str
     }
   }
 }
+
+// The columns of `to` are adjacent, and those of `from` adjacent and descending.
+template <class D>
+void mirror(D d, std::int64_t rows, std::int64_t columns, StridedTile to, StridedTile from) {
+  constexpr std::int64_t kSize = sizeof(hn::TFromD<D>), kLanes = hn::MaxLanes(D());
+  if (columns < kLanes) return copy_elements<hn::TFromD<D>>(rows, columns, to, from);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    std::byte* out = static_cast<std::byte*>(to.data) + row * to.row_stride;
+    const std::byte* in = static_cast<const std::byte*>(from.data) + row * from.row_stride;
+    for (std::int64_t j = 0; j < columns; j += kLanes) {
+      const std::int64_t column = std::min(j, columns - kLanes);
+      store(hn::Reverse(d, load(d, in - (column + kLanes - 1) * kSize, All())), d, out + column * kSize, All());
+    }
+  }
+}
 #endif
 
 template <class T>
@@ -94,6 +109,9 @@ void copy(std::int64_t rows, std::int64_t columns, const StridedTile& to, const 
   constexpr std::int64_t kSize = sizeof(T);
   const hn::CappedTag<T, sizeof(T) < 4 ? 16 / sizeof(T) : 16> d;
   if (to.column_stride == kSize && from.row_stride == kSize) return transpose(d, rows, columns, to, from);
+  if constexpr (kSize >= 4) {
+    if (to.column_stride == kSize && from.column_stride == -kSize) return mirror(d, rows, columns, to, from);
+  }
   if (to.row_stride == kSize && from.column_stride == kSize) {
     return transpose(d, columns, rows, transposed(to), transposed(from));
   }
