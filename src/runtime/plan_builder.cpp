@@ -46,6 +46,7 @@ void PlanBuilder::read(int step, int slot) {
   if (slots_[slot].producer < 0) return;
   order(slots_[slot].producer, step);
   steps_[step].step.reads.push_back(slot);
+  steps_[step].step.awaits_gpu |= is_download(slot);
 }
 
 void PlanBuilder::add_result(int slot) {
@@ -53,7 +54,12 @@ void PlanBuilder::add_result(int slot) {
   ++plan_.uses[slot];
   info.result = static_cast<int>(plan_.results.size());
   plan_.results.push_back(slot);
-  plan_.results_await_gpu |= info.location == kHost && info.producer >= 0 && steps_[info.producer].location != kHost;
+  plan_.results_await_gpu |= is_download(slot);
+}
+
+bool PlanBuilder::is_download(int slot) const {
+  const SlotInfo& info = slots_[slot];
+  return info.location == kHost && info.producer >= 0 && steps_[info.producer].location != kHost;
 }
 
 void PlanBuilder::add_copies(bool gives_results) {

@@ -41,6 +41,7 @@ class PlanBuilder {
     int result = -1;
   };
 
+  bool is_download(int slot) const;
   void add_copies(bool gives_results);
   void sort_steps();
 

@@ -72,6 +72,7 @@ void Run::throw_if_cancelled() {
 
 // A cancelled run does not throw here: an op that finished just in time has taken its element, and the run goes on.
 void Run::sleep() {
+  gpu_work.rule_out_failure();
   const bool is_cancelled = notice_cancellation();
   if (is_cancelled) {
     for (Deferred* op : suspended_) {

@@ -1,0 +1,1 @@
+headrace_test(runtime headrace_test_support)

@@ -1,0 +1,3 @@
+add_library(headrace_test_support STATIC fake_gpu.cpp fake_stream.cpp)
+target_include_directories(headrace_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(headrace_test_support PUBLIC headrace PRIVATE headrace_internal)
