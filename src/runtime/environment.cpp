@@ -58,7 +58,7 @@ Environment::Environment(const ConfigProto& config, Monitor& session_monitor)
       devices(config) {}
 
 Variable& Environment::variable(const Node& node, Location location) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(variables_mutex_);
   if (const auto found = variables_.find(&node); found != variables_.end()) return found->second;
   Tensor value;
   if (node.op().has(kRandom)) {
@@ -73,7 +73,7 @@ Variable& Environment::variable(const Node& node, Location location) {
 
 std::shared_ptr<void> Environment::resource(const std::string& name,
                                             const std::function<std::shared_ptr<void>()>& make) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(resources_mutex_);
   if (const auto found = resources_.find(name); found != resources_.end()) return found->second;
   if (!make) fail(Code::kNotFound, "the session has no resource '{}'", name);
   return resources_[name] = make();

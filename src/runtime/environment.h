@@ -53,7 +53,8 @@ class Environment {
   ArenaPool arenas;
 
  private:
-  std::recursive_mutex mutex_;  // Making one resource may need another.
+  std::mutex variables_mutex_;
+  std::recursive_mutex resources_mutex_;  // Making one resource may need another.
   std::unordered_map<const Node*, Variable> variables_;
   std::unordered_map<std::string, std::shared_ptr<void>> resources_;
 };

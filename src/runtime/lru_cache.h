@@ -34,9 +34,6 @@ class LruCache {
     entries_.pop_back();
   }
 
-  // Null if it is empty.
-  std::shared_ptr<T> latest() const { return entries_.empty() ? nullptr : entries_.front().second; }
-
   void clear() {
     index_.clear();
     entries_.clear();

@@ -251,7 +251,6 @@ class Planner {
       const Group::Span& span = groups_[writer].variables.at(index);
       return entry->second = add_export(writer, {variable.node->output(), -1, span.index, version - span.first});
     }
-    // Sharing a tensor waits for no GPU.
     const Location location = location_of(*variable.node);
     const int snapshot = builder_.add_step(location, -1);
     entry->second = builder_.add_slot(location, snapshot);

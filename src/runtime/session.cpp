@@ -46,6 +46,11 @@ class FramePool {
   std::vector<std::unique_ptr<Frame>> others_;
 };
 
+SessionState& state_of(const std::shared_ptr<SessionState>& state) {
+  if (!state) fail(Code::kFailedPrecondition, "the Session has been moved from");
+  return *state;
+}
+
 }  // namespace
 
 class SessionState : public std::enable_shared_from_this<SessionState> {
@@ -304,14 +309,14 @@ std::vector<Tensor> Session::run(const std::vector<Output>& fetches, const Feeds
 Callable Session::make_callable(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
                                 const std::vector<Node*>& targets) {
   Callable callable;
-  callable.state_ = state_->callable(feeds, fetches, targets);
+  callable.state_ = state_of(state_).callable(feeds, fetches, targets);
   return callable;
 }
 
-const Graph& Session::graph() const { return state_->graph; }
+const Graph& Session::graph() const { return state_of(state_).graph; }
 
 std::vector<DeviceAttributes> Session::list_devices() const {
-  return SessionState::Visit(*state_).environment().devices.machine().devices;
+  return SessionState::Visit(state_of(state_)).environment().devices.machine().devices;
 }
 
 void Session::close() {

@@ -23,7 +23,9 @@ inline constexpr DType kInt = DType::kInt32;
 // A graph of its own, and a machine with some fake GPUs.
 class RuntimeTest : public testing::Test {
  protected:
-  explicit RuntimeTest(int gpu_count) : gpus(gpu_count) { config.warning_sink = [](std::string_view) {}; }
+  explicit RuntimeTest(int gpu_count) : gpus(gpu_count) {
+    config.warning_sink = [](std::string_view) {};
+  }
 
   // Made on first use, from `config`.
   Session& session() {
@@ -36,7 +38,8 @@ class RuntimeTest : public testing::Test {
   // Each fetch as a number.
   Floats numbers(const Outputs& fetches, const Feeds& feeds = {}, const std::vector<Node*>& targets = {}) {
     Floats values;
-    for (const Tensor& result : session().run(fetches, feeds, targets)) values.push_back(result.cast(kFloat).item<float>());
+    for (const Tensor& result : session().run(fetches, feeds, targets))
+      values.push_back(result.cast(kFloat).item<float>());
     return values;
   }
   RunMetadata measure(const Outputs& fetches, const Feeds& feeds = {}, const std::vector<Node*>& targets = {}) {
@@ -60,9 +63,10 @@ class OnEachDevice : public RuntimeTest, public testing::WithParamInterface<int>
   OnEachDevice() : RuntimeTest(GetParam()) {}
 };
 
-#define TEST_ON_EACH_DEVICE(Suite) \
-  using Suite = OnEachDevice;      \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(0, 1), [](const auto& test) { return test.param ? "FakeGpu" : "Cpu"; })
+#define TEST_ON_EACH_DEVICE(Suite)                         \
+  using Suite = OnEachDevice;                              \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(0, 1), \
+                           [](const auto& test) { return test.param ? "FakeGpu" : "Cpu"; })
 
 inline testing::AssertionResult fails_with(Code code, std::string_view words, const std::function<void()>& action) {
   try {
@@ -78,10 +82,8 @@ inline testing::AssertionResult fails_with(Code code, std::string_view words, co
 
 #define EXPECT_FAILS(statement, code, words) EXPECT_TRUE(fails_with(Code::code, words, [&] { statement; }))
 
-inline Output nonzero(Output x) { return apply_op("Where", {x}); }
-
 // The same number, by way of an opaque op, so that whatever uses it is in a later segment.
-inline Output later(Output x) { return x * cast(size(nonzero(ones_like(reshape(x, {1})))), x.dtype()); }
+inline Output later(Output x) { return x * cast(size(where(ones_like(reshape(x, {1})))), x.dtype()); }
 
 inline Output after(const std::vector<Node*>& nodes, const Operand& value) {
   const Scope ordered = control_dependencies(nodes);

@@ -45,7 +45,8 @@ TEST_P(Sessions, ResultsOwnTheirMemory) {
   const Outputs fetches = {x, identity(x), reshape(x, {2, 1}), fixed, v, identity(v), sum, sum};
   for (int round = 0; round < 2; ++round) {
     Floats firsts;
-    for (Tensor& result : session().run(fetches, {{x, fed}})) firsts.push_back(std::exchange(result.values<float>()[0], -1));
+    for (Tensor& result : session().run(fetches, {{x, fed}}))
+      firsts.push_back(std::exchange(result.values<float>()[0], -1));
     EXPECT_EQ(firsts, (Floats{1, 1, 1, 5, 7, 7, 6, 6}));
   }
 }
@@ -92,12 +93,13 @@ TEST_P(Sessions, FedShapesAndRanksMayChange) {
 
 TEST_P(Sessions, WhereGivesShapesThatDependOnData) {
   const Output x = placeholder(kFloat);
-  const Output positive = gather(x, reshape(nonzero(x > 0), {-1})) * 10;
+  const Output positive = gather(x, reshape(where(x > 0), {-1})) * 10;
   EXPECT_EQ(floats(positive, {{x, Floats{1, -2, 3}}}), (Floats{10, 30}));
   EXPECT_EQ(floats(positive, {{x, Floats{-1, -2, -3}}}), Floats{});
   EXPECT_EQ(floats(positive, {{x, Floats{1, 2, 3}}}), (Floats{10, 20, 30}));
-  const Output found = cast(nonzero(x), kFloat);
-  EXPECT_EQ(floats(found, {{x, Tensor(Floats{0, 1, 0, 0, 0, 0, 2, 3}, {2, 2, 2})}}), (Floats{0, 0, 1, 1, 1, 0, 1, 1, 1}));
+  const Output found = cast(where(x), kFloat);
+  EXPECT_EQ(floats(found, {{x, Tensor(Floats{0, 1, 0, 0, 0, 0, 2, 3}, {2, 2, 2})}}),
+            (Floats{0, 0, 1, 1, 1, 0, 1, 1, 1}));
   EXPECT_EQ(session().run(found, {{x, 1.0F}}).shape(), (Shape{1, 0}));
 }
 

@@ -14,7 +14,7 @@ Output replace(const Variable& variable, Output value) {
 
 TEST_P(Variables, StartUninitializedInEachSession) {
   const Variable v(1.0F, {.name = "v"});
-  for (const Output use : {v.value(), v + 1, v.assign_add(1), nonzero(v)}) {
+  for (const Output use : {v.value(), v + 1, v.assign_add(1), where(v)}) {
     EXPECT_FAILS(session().run(use), kFailedPrecondition, "uninitialized value v");
   }
   EXPECT_EQ(number(v.is_initialized()), 0);
@@ -74,7 +74,8 @@ TEST_P(Variables, MayGiveAShape) {
   const Variable extents(Ints{2});
   initialize();
   const Output write = extents.assign_add(Ints{1});
-  EXPECT_EQ(numbers({size(fill(extents, 1)), size(fill(write, 1))}, {}, {extents.assign_add(Ints{5}).node}), (Floats{2, 3}));
+  EXPECT_EQ(numbers({size(fill(extents, 1)), size(fill(write, 1))}, {}, {extents.assign_add(Ints{5}).node}),
+            (Floats{2, 3}));
 }
 
 TEST_P(Variables, AFailedRunWritesNothingThatDependsOnTheFailure) {
@@ -82,7 +83,8 @@ TEST_P(Variables, AFailedRunWritesNothingThatDependsOnTheFailure) {
   const Variable v(1.0F), grown(Floats{1}, {.validate_shape = false}), elsewhere(1.0F);
   initialize();
   const Output picked = gather(constant(Floats{5, 6}), index, 0, "pick");
-  for (const Output write : {v.assign_add(picked), replace(grown, stack({picked, picked})), elsewhere.assign(later(picked))}) {
+  for (const Output write :
+       {v.assign_add(picked), replace(grown, stack({picked, picked})), elsewhere.assign(later(picked))}) {
     EXPECT_FAILS(session().run(write.node, {{index, 7}}), kInvalidArgument, "'pick'");
   }
   EXPECT_EQ(numbers({v, grown, elsewhere}), (Floats{1, 1, 1}));
