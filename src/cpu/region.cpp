@@ -77,11 +77,14 @@ class RegionRoutine final : public Routine {
       grid_.push_back(ceil_div(shape[axis], block[axis]));
       blocks_ *= grid_.back();
     }
+    const std::size_t operands = kernel.inputs.size() + kernel.outputs.size();
+    steps_.resize(rank * operands);
     const auto add_operand = [&](const ir::Access& access, const ir::Extents& block_strides) {
       const std::int64_t size = ir::element_bytes(access.dtype);
       row_strides_.push_back(access.strides[rank - 2] * size);
       for (std::size_t axis = 0; axis < rank; ++axis) {
-        steps_.push_back(size * (block_strides.empty() ? access.strides[axis] * block[axis] : block_strides[axis]));
+        steps_[axis * operands + row_strides_.size() - 1] =
+            size * (block_strides.empty() ? access.strides[axis] * block[axis] : block_strides[axis]);
       }
     };
     for (const ir::Access& input : kernel.inputs) add_operand(input, {});
@@ -163,24 +166,27 @@ class RegionRoutine final : public Routine {
     const std::size_t count = row_strides_.size(), rank = grid_.size();
     const Scratch scratch(count * sizeof(Slot));
     Slot* slots = scratch.data<Slot>();
-    for (std::int64_t block = first; block < end; ++block) {
+    // Blocks that are whole planes run several to a call.
+    const bool whole_planes = rank > 2 && grid_[rank - 1] == 1 && grid_[rank - 2] == 1;
+    for (std::int64_t block = first, planes = 1; block < end; block += planes) {
+      if (whole_planes) planes = std::min(end - block, grid_[rank - 3] - block % grid_[rank - 3]);
       for (std::size_t i = 0; i < count; ++i) slots[i] = {address_of(operands[i]), row_strides_[i]};
       std::int64_t rows = block_rows_, columns = block_columns_, rest = block;
       for (std::size_t axis = rank - 1; rest > 0; --axis) {
         const std::int64_t position = rest % grid_[axis];
         rest /= grid_[axis];
-        for (std::size_t i = 0; i < count; ++i) slots[i].address += position * steps_[i * rank + axis];
+        for (std::size_t i = 0; i < count; ++i) slots[i].address += position * steps_[axis * count + i];
         if (axis == rank - 1) columns = std::min(columns, columns_ - position * block_columns_);
         if (axis == rank - 2) rows = std::min(rows, rows_ - position * block_rows_);
       }
-      tiles_->run(slots, rows, columns);
+      tiles_->run(slots, rows, columns, planes, whole_planes ? &steps_[(rank - 3) * count] : nullptr);
     }
   }
 
   std::optional<TileProgram> tiles_;
   ir::Extents grid_;         // Blocks along each axis.
   ir::Extents row_strides_;  // By operand, in bytes.
-  ir::Extents steps_;        // By operand and axis: bytes from one block to the next.
+  ir::Extents steps_;        // By axis and operand: bytes from one block to the next.
   std::int64_t rows_ = 0, columns_ = 0, block_rows_ = 0, block_columns_ = 0, blocks_ = 1, partial_bytes_ = 0;
   bool shared_ = false;
   std::vector<Combiner> combiners_;

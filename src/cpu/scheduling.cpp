@@ -17,10 +17,10 @@ constexpr std::int64_t kChainedWeightBytes = 384 << 10;
 // Every tile writes its own copy of a weight's gradient, and transforms a filter's tiles poorly.
 constexpr std::int64_t kChainedGradientBytes = 48 << 10;
 // What a tile may touch, in a chain with products and in one without.
-constexpr std::int64_t kProductTileBytes = 384 << 10, kMapTileBytes = 96 << 10;
+constexpr std::int64_t kProductTileBytes = 512 << 10, kMapTileBytes = 96 << 10;
 // Fewer rows than this leave a product waiting for its weights.
 constexpr std::int64_t kProductRows = 32;
-constexpr std::int64_t kRoundRows = 16;
+constexpr std::int64_t kRoundRows = 32;
 // A tile must pay for handing it to another thread, and for calling each of its kernels.
 constexpr std::int64_t kTileCycles = 16000, kCyclesPerKernel = 600;
 
@@ -29,11 +29,19 @@ std::int64_t matrix_bytes(const ir::Access& access) {
   return access.shape.back() * access.shape[access.shape.size() - 2] * ir::element_bytes(access.dtype);
 }
 
+// Whether even a low tile reads much more than the copy of the output that it writes.
+bool sums_many_terms(const ir::Kernel& product) {
+  const ir::Access& output = product.outputs[0];
+  const std::int64_t columns = output.shape.back(), rows = output.count() / columns;
+  return std::ssize(product.inputs) / 2 * kProductRows * (rows + columns) >= 4 * output.count();
+}
+
 bool suits_chains(const ir::Kernel& kernel) {
   switch (kernel.kind()) {
     case KernelKind::kMatMul:
-      return ir::contracts_rows(kernel) ? bytes_of(kernel.outputs[0]) <= kChainedGradientBytes
-                                        : matrix_bytes(kernel.inputs[1]) <= kChainedWeightBytes;
+      return ir::contracts_rows(kernel)
+                 ? bytes_of(kernel.outputs[0]) <= kChainedGradientBytes || sums_many_terms(kernel)
+                 : matrix_bytes(kernel.inputs[1]) <= kChainedWeightBytes;
     case KernelKind::kConv:
     case KernelKind::kConvInputGrad:
       return bytes_of(kernel.inputs[1]) <= kChainedGradientBytes;

@@ -43,6 +43,7 @@ class TileProgram::Compiler {
       program_.operands_.push_back({size, access.shape.back() == 1 ? size : access.strides.back() * size});
     });
     find_last_uses();
+    choose_strips();
     // Loads are all done first, so their registers must not be anyone's before.
     for (int line = 0; line < std::ssize(lines_); ++line) {
       if (lines_[line].kind == Kind::kLoad || lines_[line].kind == Kind::kConstant) load(line);
@@ -53,8 +54,8 @@ class TileProgram::Compiler {
     }
     store_all();
     number_constants();
-    size_tiles();
     translate_to_strips();
+    size_tiles();
   }
 
  private:
@@ -114,15 +115,18 @@ class TileProgram::Compiler {
     }
     const Operand& operand = program_.operands_[line.operand];
     const bool iota = !buffers_.empty() && buffers_[kernel_.inputs[line.operand].buffer].storage == ir::Storage::kIota;
-    if (!iota && (operand.column_stride == 0 || has_adjacent_columns(line.operand))) {
+    const bool repeats = repeat_rows_ && is_one_row(kernel_.inputs[line.operand]);
+    if (!iota && !repeats && (operand.column_stride == 0 || has_adjacent_columns(line.operand))) {
       value.slot = line.operand;
       value.uniform = operand.column_stride == 0;
       direct_loads_.push_back(index);
       return;
     }
     value.slot = take_register(line.dtype);
-    program_.loads_.push_back(
-        {iota ? nullptr : find_strided_copy(operand.element_bytes), narrow(line.operand), narrow(value.slot)});
+    program_.loads_.push_back({iota ? nullptr : find_strided_copy(operand.element_bytes), narrow(line.operand),
+                               narrow(value.slot),
+                               repeats ? find_map(MapOp::kCopy, line.dtype, line.dtype, 0) : nullptr});
+    if (repeats) value.last_use = INT32_MAX;
   }
 
   static std::uint16_t narrow(int slot) { return static_cast<std::uint16_t>(slot); }
@@ -131,7 +135,9 @@ class TileProgram::Compiler {
     Op op{loop, {}, 0, map, static_cast<std::uint8_t>(uniform)};
     for (int i = 0; i < 4; ++i) {
       op.slots[i] = narrow(slots[i] < 0 ? slots[0] : slots[i]);
-      if (is_operand(op.slots[i])) op.operands |= std::uint64_t{1} << std::min<int>(op.slots[i], 63);
+      if (!is_operand(op.slots[i])) continue;
+      program_.operands_[op.slots[i]].is_mapped = true;
+      op.operands |= std::uint64_t{1} << std::min<int>(op.slots[i], 63);
     }
     program_.ops_.push_back(op);
   }
@@ -254,7 +260,10 @@ class TileProgram::Compiler {
     std::int64_t bytes = 0;
     for (const std::int64_t size : program_.register_sizes_) bytes += size;
     program_.register_bytes_ = bytes;
-    for (const Operand& operand : program_.operands_) bytes += operand.column_stride == 0 ? 0 : operand.element_bytes;
+    // Strips pass over each operand once, so then only registers need the cache.
+    for (const Operand& operand : program_.operands_) {
+      if (operand.column_stride != 0 && program_.strip_ops_.empty()) bytes += operand.element_bytes;
+    }
     program_.tile_elements_ = std::clamp(kTileBytes / std::max<std::int64_t>(bytes, 1) / kSmallestTile * kSmallestTile,
                                          kSmallestTile, kLargestTile);
     program_.tile_columns_ = program_.tile_elements_;
@@ -264,13 +273,31 @@ class TileProgram::Compiler {
     }
   }
 
+  static bool is_one_row(const ir::Access& access) {
+    return access.strides.back() == 1 && access.strides[access.strides.size() - 2] == 0;
+  }
+
+  // Short rows can be taken as one long one only if no operand has gaps. A repeated row, such as a bias, is written
+  // out to that end if enough maps gain by it.
+  void choose_strips() {
+    int maps = 0;
+    for (const ir::Region::Line& line : lines_) {
+      if (line.dtype != DType::kFloat32 || (line.kind == Kind::kMap && !StripMachine::supports(line.op))) return;
+      maps += line.kind == Kind::kMap ? 1 : 0;
+    }
+    const StripMachine strips = find_strip_machine();
+    if (kernel_.outputs[0].count() < strips.width) return;
+    program_.strips_ = strips;
+    const std::int64_t columns = kernel_.outputs[0].shape.back();
+    repeat_rows_ =
+        maps >= 3 && columns < strips.width &&
+        std::all_of(kernel_.inputs.begin(), kernel_.inputs.end(), [&](const ir::Access& input) {
+          return is_one_row(input) || input.strides[input.strides.size() - 2] == columns * input.strides.back();
+        });
+  }
+
   void translate_to_strips() {
-    const auto suits = [](const ir::Region::Line& line) {
-      return line.dtype == DType::kFloat32 && (line.kind != Kind::kMap || StripMachine::supports(line.op));
-    };
-    if (program_.ops_.size() < 2 || !std::all_of(lines_.begin(), lines_.end(), suits)) return;
-    program_.strips_ = find_strip_machine();
-    if (program_.strips_.run == nullptr || kernel_.outputs[0].count() < program_.strips_.width) return;
+    if (program_.ops_.size() < 2 || program_.strips_.run == nullptr) return;
     // From the last op to the first, so that a result is stored only if something reads it from memory.
     std::vector<bool> needed(program_.operands_.size() + program_.register_sizes_.size() + program_.constants_.size());
     for (const Reduction& reduction : program_.reductions_) needed[reduction.source] = true;
@@ -306,6 +333,7 @@ class TileProgram::Compiler {
   std::span<const ir::Buffer> buffers_;
   std::vector<Value> values_;
   std::vector<int> direct_loads_;
+  bool repeat_rows_ = false;
   std::map<std::int64_t, std::vector<int>> free_;
 };
 

@@ -9,10 +9,18 @@
 
 namespace headrace::cpu {
 
-void TileProgram::run(const Slot* operands, std::int64_t rows, std::int64_t columns) const {
+void TileProgram::run(const Slot* operands, std::int64_t rows, std::int64_t columns, std::int64_t planes,
+                      const std::int64_t* plane_strides) const {
   const std::size_t operand_count = operands_.size(), register_count = register_sizes_.size();
   const std::int64_t tile_columns = std::min(columns, tile_columns_);
-  const std::int64_t tile_rows = rows * tile_columns <= tile_elements_ ? rows : tile_elements_ / tile_columns;
+  std::int64_t tile_rows = rows;
+  if (rows * tile_columns > tile_elements_) {
+    tile_rows = tile_elements_ / tile_columns;
+    // A whole number of strips, if there is room.
+    const std::int64_t unit =
+        strip_ops_.empty() ? 1 : std::max<std::int64_t>(1, strips_.width / (tile_columns & -tile_columns));
+    if (tile_rows >= unit) tile_rows &= -unit;
+  }
   const std::int64_t elements = round_up(tile_rows * tile_columns, kAlignment);
   const std::size_t slot_count = operand_count + register_count + constants_.size();
   const Scratch scratch(elements * register_bytes_ + slot_count * sizeof(Slot));
@@ -28,24 +36,36 @@ void TileProgram::run(const Slot* operands, std::int64_t rows, std::int64_t colu
   std::uint64_t gapped = 0;
   for (std::size_t i = 0; i < operand_count; ++i) {
     slots[i] = operands[i];
-    if (operands[i].row_stride != tile_columns * operands_[i].column_stride)
+    if (operands_[i].is_mapped && operands[i].row_stride != tile_columns * operands_[i].column_stride)
       gapped |= std::uint64_t{1} << std::min<std::size_t>(i, 63);
   }
 
-  for (std::int64_t row = 0; row < rows; row += tile_rows) {
-    const std::int64_t height = std::min(tile_rows, rows - row);
-    for (std::int64_t column = 0; column < columns; column += tile_columns) {
-      const std::int64_t width = std::min(tile_columns, columns - column);
-      for (std::size_t i = 0; i < operand_count; ++i) {
-        slots[i].address = operands[i].address + row * operands[i].row_stride + column * operands_[i].column_stride;
+  if (tile_rows == rows && tile_columns == columns) {
+    while (true) {
+      run_tile(slots, rows, columns, gapped, false);
+      if (!reductions_.empty()) reduce_tile(slots, rows, columns, true, true);
+      if (--planes == 0) return;
+      for (std::size_t i = 0; i < operand_count; ++i) slots[i].address += plane_strides[i];
+    }
+  }
+  for (std::int64_t plane = 0; plane < planes; ++plane) {
+    for (std::int64_t row = 0; row < rows; row += tile_rows) {
+      const std::int64_t height = std::min(tile_rows, rows - row);
+      for (std::int64_t column = 0; column < columns; column += tile_columns) {
+        const std::int64_t width = std::min(tile_columns, columns - column);
+        for (std::size_t i = 0; i < operand_count; ++i) {
+          slots[i].address = operands[i].address + row * operands[i].row_stride + column * operands_[i].column_stride +
+                             (plane > 0 ? plane * plane_strides[i] : 0);
+        }
+        run_tile(slots, height, width, width == tile_columns ? gapped : ~std::uint64_t{0}, row > 0 && width == columns);
+        if (!reductions_.empty()) reduce_tile(slots, height, width, row == 0, column == 0);
       }
-      run_tile(slots, height, width, width == tile_columns ? gapped : ~std::uint64_t{0});
-      if (!reductions_.empty()) reduce_tile(slots, height, width, row == 0, column == 0);
     }
   }
 }
 
-void TileProgram::run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const {
+void TileProgram::run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped,
+                           bool is_below) const {
   const auto at = [slots](std::uint16_t slot) { return pointer_to(slots[slot].address); };
   const auto strided = [&](const Transfer& transfer) {
     return StridedTile{at(transfer.operand), slots[transfer.operand].row_stride,
@@ -55,6 +75,11 @@ void TileProgram::run_tile(const Slot* slots, std::int64_t rows, std::int64_t co
     return StridedTile{at(transfer.slot), slots[transfer.slot].row_stride, operands_[transfer.operand].element_bytes};
   };
   for (const Transfer& load : loads_) {
+    if (load.repeat != nullptr) {
+      const TileShape shape{rows, columns, {slots[load.slot].row_stride}};
+      if (!is_below) load.repeat(shape, at(load.slot), at(load.operand), nullptr, nullptr);
+      continue;
+    }
     if (load.loop != nullptr) {
       load.loop(rows, columns, adjacent(load), strided(load));
       continue;

@@ -17,13 +17,16 @@ class TileProgram {
   TileProgram(const ir::Kernel& region, std::span<const ir::Buffer> buffers);
 
   // Runs over a rectangle, given a slot for each input and then each output. Reductions overwrite their outputs.
-  void run(const Slot* operands, std::int64_t rows, std::int64_t columns) const;
+  // Further `planes` are further rectangles, each `plane_strides` bytes after the last.
+  void run(const Slot* operands, std::int64_t rows, std::int64_t columns, std::int64_t planes = 1,
+           const std::int64_t* plane_strides = nullptr) const;
 
  private:
   class Compiler;
 
   struct Operand {
     std::int64_t element_bytes, column_stride;  // In bytes.
+    bool is_mapped = false;                     // Whether an op reads or writes it in place.
   };
   struct Op {
     TileOp loop;
@@ -36,6 +39,7 @@ class TileProgram {
   struct Transfer {
     StridedCopy loop;
     std::uint16_t operand, slot;
+    TileOp repeat = nullptr;  // A copy, if the operand is one row: the register then serves the tiles below too.
   };
   struct Reduction {
     TileOp first, later;
@@ -44,7 +48,7 @@ class TileProgram {
     bool over_rows, over_columns;
   };
 
-  void run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const;
+  void run_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped, bool is_below) const;
   void run_maps(const Slot* slots, std::int64_t rows, std::int64_t columns, std::uint64_t gapped) const;
   void reduce_tile(const Slot* slots, std::int64_t rows, std::int64_t columns, bool top, bool left) const;
 

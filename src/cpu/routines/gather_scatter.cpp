@@ -91,15 +91,23 @@ RoutinePtr gather_by(const ir::Kernel& kernel) {
   });
 }
 
-// Lists the positions of the indices whose rows belong to `owner`. Hashing keeps skewed indices balanced.
+// Lists the positions of the indices whose rows belong to `owner`: those first named in its share of the indices.
+// That thread has probably just gathered the row, and computed its update. Rows that share a hash share an owner.
 template <class Index>
 std::int64_t list_owned(const Index* indices, std::int64_t count, std::int64_t owner, std::int64_t owners,
                         std::int64_t* positions) {
+  const int bits = std::min(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count))) + 3, 24);
+  const auto hash = [&](std::int64_t i) { return static_cast<std::uint32_t>(indices[i]) * 0x9E3779B1U >> (32 - bits); };
+  const std::int64_t begin = count * owner / owners, end = count * (owner + 1) / owners;
+  const Scratch scratch(std::size_t{1} << bits);
+  auto* owned = scratch.data<std::uint8_t>();
+  std::memset(owned, 0, std::size_t{1} << bits);
+  for (std::int64_t i = begin; i < end; ++i) owned[hash(i)] = 1;
+  for (std::int64_t i = 0; i < begin; ++i) owned[hash(i)] = 0;
   std::int64_t listed = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::uint32_t hash = static_cast<std::uint32_t>(indices[i]) * 0x9E3779B1U;
+  for (std::int64_t i = begin; i < count; ++i) {
     positions[listed] = i;
-    listed += (hash * owners >> 32) == owner ? 1 : 0;
+    listed += owned[hash(i)];
   }
   return listed;
 }
