@@ -14,6 +14,8 @@ constexpr std::int64_t kBlockElements = 8192;
 constexpr std::int64_t kBlockColumns = 4096;
 // A block that sums over rows takes at least this many, so that its partial results are few.
 constexpr std::int64_t kReducedRows = 64;
+// A block of a transposed input takes this many, so that it uses the whole of each cache line that it reads.
+constexpr std::int64_t kTransposedRows = 32;
 // Less work than this is not worth sharing between threads.
 constexpr std::int64_t kSharedCycles = 24000;
 constexpr std::int64_t kChunksPerThread = 16;
@@ -68,7 +70,11 @@ class RegionRoutine final : public Routine {
                                  [&](const ir::Access& output) { return output.strides[rank - 2] == 0; });
     const std::int64_t elements = kernel.outputs[0].count();
     shared_ = elements / 16 * cycles_per_vector(kernel.info->region) >= kSharedCycles;
+    const bool transposes = std::any_of(kernel.inputs.begin(), kernel.inputs.end(), [&](const ir::Access& input) {
+      return input.strides[rank - 2] == 1 && input.strides[rank - 1] > 1;
+    });
     block_columns_ = std::min(columns_, sums_rows ? kBlockColumns / 4 : kBlockColumns);
+    if (transposes) block_columns_ = std::min(block_columns_, kBlockElements / std::min(rows_, kTransposedRows));
     block_rows_ = std::min(rows_, std::max(kBlockElements / block_columns_, sums_rows ? kReducedRows : 1));
     ir::Extents block(rank, 1);
     block[rank - 2] = block_rows_;

@@ -35,6 +35,8 @@ struct LogicalNot : Signature<T, T, T> {
 #if HEADRACE_HAS_VECTORS
 template <ir::MapOp kOp, class T>
 struct Comparison : SignatureOf<kOp, T, std::uint8_t> {
+  static constexpr int kUnroll = HWY_NATIVE_FMA && sizeof(T) == 4 ? 4 : 1;
+
   template <class V>
   static HWY_INLINE auto apply(V a, V b) {
     const hn::DFromV<V> d;
@@ -48,6 +50,8 @@ struct Comparison : SignatureOf<kOp, T, std::uint8_t> {
 
 template <class T>
 struct Select : Signature<T, T, std::uint8_t, T, T> {
+  static constexpr int kUnroll = HWY_NATIVE_FMA && sizeof(T) == 4 ? 4 : 1;
+
   template <class Bools, class V>
   static HWY_INLINE V apply(Bools condition, V a, V b) {
     return hn::IfThenElse(hn::Eq(widen_bytes(hn::DFromV<V>(), condition), constant(a, 0)), b, a);
