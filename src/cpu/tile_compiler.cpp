@@ -15,6 +15,8 @@ using Kind = ir::Region::Kind;
 // The share of the first-level cache that one tile's registers and operands may fill.
 constexpr std::int64_t kTileBytes = 28 << 10;
 constexpr std::int64_t kLargestTile = 2048, kSmallestTile = 256;
+// A buffer this large is not in the nearest caches.
+constexpr std::int64_t kStreamedBytes = 1 << 20;
 // A transposed operand is read in squares, so that each cache line is used whole.
 constexpr std::int64_t kTransposedColumns = 32;
 
@@ -325,6 +327,26 @@ class TileProgram::Compiler {
         strips.push_back(reading(MapOp::kCopy, in_strip, StripOp::kPlain));
     }
     std::reverse(strips.begin(), strips.end());
+    // Spread through the strip's work, so that few requests are in flight at once.
+    std::vector<std::uint16_t> streams;
+    std::uint16_t slot = 0;
+    for_each_access(kernel_, [&](const ir::Access& access) {
+      const ir::Buffer& buffer = buffers_[access.buffer];
+      const auto same = [&](std::uint16_t input) {
+        return input < kernel_.inputs.size() && kernel_.inputs[input].buffer == access.buffer;
+      };
+      if (buffer.bytes >= kStreamedBytes && buffer.storage != ir::Storage::kUnused &&
+          program_.operands_[slot].is_mapped && has_adjacent_columns(slot) &&
+          (slot < kernel_.inputs.size() || std::none_of(streams.begin(), streams.end(), same))) {
+        streams.push_back(slot);
+      }
+      ++slot;
+    });
+    const std::size_t work = strips.size();
+    for (std::size_t i = streams.size(); i-- > 0;) {
+      strips.insert(strips.begin() + static_cast<std::ptrdiff_t>(work * i / streams.size()),
+                    {StripOp::kPrefetch, streams[i]});
+    }
   }
 
   TileProgram& program_;

@@ -25,6 +25,7 @@ using enum ir::MapOp;
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr std::int64_t kLanes = hn::MaxLanes(D()), kWidth = 8 * kLanes;
+constexpr std::int64_t kAhead = 512, kLineBytes = 64;
 
 template <ir::MapOp kOp, int kForm>
 HWY_INLINE V apply(V x, const float* row, std::int64_t column) {
@@ -56,6 +57,9 @@ HWY_INLINE void apply_to_all(const float* row, std::int64_t column, Vectors&... 
 template <class... Vectors>
 HWY_INLINE void run_strips(std::span<const StripOp> ops, const Slot* slots, std::int64_t rows, std::int64_t columns,
                            Vectors... strip) {
+  // A long row goes on in memory, probably into the next tile; a short one is followed by the rows below.
+  const bool is_long = rows == 1 || columns > 2 * kAhead;
+  const std::int64_t rows_ahead = is_long ? 0 : (kAhead + columns - 1) / columns, columns_ahead = is_long ? kAhead : 0;
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t column = 0; column < columns; column += kWidth) {
       for (const StripOp& op : ops) {
@@ -69,10 +73,18 @@ HWY_INLINE void run_strips(std::span<const StripOp> ops, const Slot* slots, std:
 #define HEADRACE_ALL_FORMS(name) \
   HEADRACE_FORM(name, 0) HEADRACE_FORM(name, 1) HEADRACE_FORM(name, 2) HEADRACE_FORM(name, 3)
         switch (op.code) {
-          HEADRACE_FORM(kCopy, StripOp::kPlain)
-          HEADRACE_FORM(kCopy, StripOp::kUniform)
-          HEADRACE_STRIP_UNARY(HEADRACE_ONE_FORM)
-          HEADRACE_STRIP_BINARY(HEADRACE_ALL_FORMS)
+          case StripOp::kPrefetch: {
+            const std::uintptr_t ahead =
+                address_of(from + column) + rows_ahead * slots[op.operand].row_stride + columns_ahead * sizeof(float);
+#pragma GCC unroll 8
+            for (std::size_t line = 0; line < kWidth * sizeof(float); line += kLineBytes)
+              __builtin_prefetch(pointer_to(ahead + line));
+            break;
+          }
+            HEADRACE_FORM(kCopy, StripOp::kPlain)
+            HEADRACE_FORM(kCopy, StripOp::kUniform)
+            HEADRACE_STRIP_UNARY(HEADRACE_ONE_FORM)
+            HEADRACE_STRIP_BINARY(HEADRACE_ALL_FORMS)
           default:
             __builtin_unreachable();
         }

@@ -21,6 +21,9 @@ struct StripOp {
   enum Form : std::uint8_t { kPlain = 0, kUniform = 1, kReversed = 2 };
   static constexpr int code_of(ir::MapOp op, int form) { return static_cast<int>(op) * 4 + form; }
 
+  // Leaves the strip alone, and asks for the part of the operand that is a few strips ahead.
+  static constexpr int kPrefetch = 2;
+
   std::uint16_t code, operand, store = kNoStore;
 };
 
