@@ -100,7 +100,7 @@ void RecipeWriter::launch(std::string_view file, std::string_view body, std::int
   Source source{.functions = file};
   source.entry = fmt::format(
       "struct Words {{\n  Word at[{}];\n}};\n\n"
-      "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) run(const Words words) {{\n{}}}\n",
+      "extern \"C\" __global__ void __launch_bounds__(kBlockThreads, 1) run(const Words words) {{\n{}}}\n",
       arguments.words_.size(), body);
   source.has_wide_indices = options_.forces_wide_indices || std::max(arguments.reach_, threads) >= kNarrowIndexLimit;
   add(KernelCall{std::move(source), blocks, std::move(arguments.words_)});
