@@ -110,8 +110,9 @@ void infer_binary(Inference& op, Fold fold) {
 void binary_gradient(Backprop& op, Derivative dx, Derivative dy) {
   if (dx == nullptr) return;
   const At at{op.input(0), op.input(1), op.output(), op.grad()};
-  if (op.wants(0)) op.set(0, at.x == at.y ? dx(at) : unbroadcast(dx(at), at.x, at.y.shape()));
-  if (op.wants(1)) op.set(1, at.x == at.y ? dy(at) : unbroadcast(dy(at), at.y, at.x.shape()));
+  BroadcastPair pair(at.x, at.y);
+  if (op.wants(0)) op.set(0, pair.unbroadcast(0, dx(at)));
+  if (op.wants(1)) op.set(1, pair.unbroadcast(1, dy(at)));
 }
 
 void define(const Binary& def) {

@@ -176,6 +176,14 @@ Output unbroadcast(Output gradient, Output x, const PartialShape& other) {
   return std::ssize(*axes) == added ? sum : reshape(sum, shape(x));
 }
 
+Output BroadcastPair::unbroadcast(int side, Output gradient) {
+  if (sides_[0] == sides_[1]) return gradient;
+  const PartialShape& other = sides_[1 - side].shape();
+  if (broadcast_axes(sides_[side].shape(), other)) return rules::unbroadcast(gradient, sides_[side], other);
+  if (axes_ == nullptr) axes_ = add_op("BroadcastGradientArgs", {shape(sides_[0]), shape(sides_[1])});
+  return reshape(reduce_sum(gradient, axes_->output(side)), axes_->inputs()[side]);
+}
+
 Output extent_of(Output x, const Operand& axis) {
   return strided_slice(shape(x), std::initializer_list<Operand>{axis}, {0}, {1}, {.shrink_axis = 1});
 }

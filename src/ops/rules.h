@@ -64,8 +64,19 @@ Value flip(Value x, int axis);
 void pass_gradient(Backprop& op);
 void reshape_gradient(Backprop& op);
 // Sums `gradient` over the axes along which x was broadcast against a tensor of shape `other`.
-Output unbroadcast(Output gradient, Output x, const PartialShape& other = PartialShape::unknown());
+Output unbroadcast(Output gradient, Output x, const PartialShape& other);
 // One extent of x, as an int32 scalar.
 Output extent_of(Output x, const Operand& axis);
+
+// Two tensors that were broadcast against each other. Their gradients share the nodes that compare the shapes.
+class BroadcastPair {
+ public:
+  BroadcastPair(Output x, Output y) : sides_{x, y} {}
+  Output unbroadcast(int side, Output gradient);
+
+ private:
+  std::array<Output, 2> sides_;
+  const Node* axes_ = nullptr;
+};
 
 }  // namespace headrace::rules

@@ -29,8 +29,8 @@ Dims resolve_reshape(const Dims& from, const Dims& wanted) {
     *open = count_of(from, is_empty) / count_of(shape, is_empty);
   }
   if (product(shape) != product(from)) {
-    fail_value("cannot reshape a tensor of shape {} ({} elements) to {} ({} elements)", from, product(from), wanted,
-               product(shape));
+    const std::string room = open == nullptr ? fmt::format(" ({} elements)", product(shape)) : "";
+    fail_value("cannot reshape a tensor of shape {} ({} elements) to {}{}", from, product(from), wanted, room);
   }
   return shape;
 }

@@ -1,1 +1,1 @@
-headrace_test(ops hwy::hwy)
+headrace_test(ops hwy::hwy headrace_test_support)

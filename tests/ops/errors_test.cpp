@@ -69,7 +69,7 @@ const Misuse kMisuses[] = {
      [](Output x, Output) {
        return reshape(x, {4, -1});
      },
-     "[2,3] to [4,-1]"},
+     "[2,3] (6 elements) to [4,-1]"},
     {{{2, 3}},
      [](Output x, Output) {
        return reshape(x, {-1, -1});

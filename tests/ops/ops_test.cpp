@@ -10,6 +10,7 @@
 #include "headrace/headrace.h"
 #include "headrace/inference.h"
 #include "headrace/op_def.h"
+#include "support/fake_gpu.h"
 
 namespace headrace::reference {
 namespace {
@@ -196,6 +197,11 @@ TEST_P(OpTest, StaticShapesAgreeWithTheRun) {
       if (const auto known = constant_value(output)) expect_close(results[i], array_of(*known));
     }
   }
+}
+
+TEST_P(OpTest, RunsOnASimulatedGpuAsOnTheCpu) {
+  const FakeGpus gpus;
+  expect_gpu_to_match_cpu();
 }
 
 TEST_P(OpTest, RunsOnAGpuAsOnTheCpu) {
