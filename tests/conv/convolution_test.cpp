@@ -123,11 +123,11 @@ class ConvolutionTest : public ::testing::Test {
   }
 
   // Gives the problem a random batch, image and window.
-  Problem with_random_window(Problem problem) {
+  Problem with_random_window(Problem problem, Problem::Pair largest = {11, 11}) {
     problem.batch = between(1, 3);
     for (const int axis : {0, 1}) {
       do {
-        problem.image[axis] = between(1, 11);
+        problem.image[axis] = between(1, largest[axis]);
         problem.taps[axis] = between(1, 5);
         problem.stride[axis] = between(0, 1) == 0 ? 1 : between(2, 4);
         problem.dilation[axis] = between(0, 1) == 0 ? 1 : between(2, 4);
@@ -143,6 +143,12 @@ class ConvolutionTest : public ::testing::Test {
 
 TEST_F(ConvolutionTest, RandomWindows) {
   for (int i = 0; i < 40; ++i) check(with_random_window({.channels = between(1, 6), .filters = between(1, 20)}));
+}
+
+TEST_F(ConvolutionTest, WideImages) {
+  for (int i = 0; i < 30; ++i) {
+    check(with_random_window({.channels = 1 + i % 3 * 6, .filters = between(2, 20), .groups = between(1, 2)}, {9, 70}));
+  }
 }
 
 TEST_F(ConvolutionTest, ManyChannels) {
@@ -200,6 +206,28 @@ TEST_F(ConvolutionTest, Winograd) {
     EXPECT_TRUE(uses_winograd(problem)) << problem.describe();
     check(problem);
   }
+}
+
+TEST_F(ConvolutionTest, RandomWinogradEdges) {
+  for (int i = 0; i < 10; ++i) {
+    const int64_t taps = 3 + i % 2 * 2;
+    check({.batch = between(1, 3),
+           .image = {between(taps, 12), between(taps, 12)},
+           .taps = {taps, taps},
+           .channels = between(14, 34),
+           .filters = between(14, 34),
+           .before = {between(0, 5), between(0, 5)},
+           .after = {between(0, 5), between(0, 5)}});
+  }
+  // A phase of this input gradient has 3x3 taps.
+  check({.batch = 2,
+         .image = {16, 15},
+         .taps = {6, 5},
+         .channels = 16,
+         .filters = 24,
+         .before = {2, 2},
+         .after = {2, 2},
+         .stride = {2, 2}});
 }
 
 TEST_F(ConvolutionTest, NonFiniteValuesReachOnlyTheOutputsThatDependOnThem) {

@@ -67,9 +67,8 @@ class DirectFilterGrad final : public Routine {
       });
       const T* first = dy + pixels.begin * depth;
       if (packs) loops<T>().copy({first, 0, depth}, {packed.data(), 0, panels_.width()}, 1, pixels.size(), columns);
-      Lookahead next = lookahead<T>(
-          first + pixels.size() * depth, pixels.size(), columns, depth,
-          geometry_.y.taps * ceil_div(run, kernels_.kMostRows) * ceil_div(pixels.size(), Lookahead::kSteps));
+      Lookahead next = lookahead<T>(first + pixels.size() * depth, pixels.size(), columns, depth,
+                                    geometry_.y.taps * ceil_div(run, kernels_.kMostRows), pixels.size());
       product.lookahead = &next;
       for (Index tap = 0; tap < geometry_.y.taps; ++tap) {
         kernels_.multiply(product, patches.data() + patches.tap_offset(tap), packs ? packed.data() : first,

@@ -18,16 +18,21 @@ struct Grid {
   }
 };
 
-// Fetches `runs` runs of `run` elements, `stride` apart, in so many turns. They need not be valid memory.
+// Fetches `runs` runs of `run` elements, `stride` apart, while micro-kernels sum `tiles` tiles of `steps` steps. They
+// need not be valid memory.
 template <class T>
-Lookahead lookahead(const T* first, Index runs, Index run, Index stride, Index turns) {
+Lookahead lookahead(const T* first, Index runs, Index run, Index stride, Index tiles, Index steps) {
+  constexpr Index kLongestBurst = 16, kLeastSteps = 8;
   if (run == stride) run *= std::exchange(runs, 1);
-  const Index bytes = run * Index{sizeof(T)};
+  const Index bytes = run * Index{sizeof(T)}, lines = runs * ceil_div(bytes, Lookahead::kLine);
+  Index turn = Lookahead::kSteps;
+  while (turn > kLeastSteps && lines * turn > kLongestBurst * tiles * steps) turn /= 2;
   return {.run = reinterpret_cast<std::uintptr_t>(first),
           .runs = runs,
           .run_bytes = bytes,
           .stride = stride * Index{sizeof(T)},
-          .lines_per_turn = ceil_div(runs * ceil_div(bytes, Lookahead::kLine), turns)};
+          .lines_per_turn = ceil_div(lines, tiles * ceil_div(steps, turn)),
+          .steps_per_turn = turn};
 }
 
 // The vector loops that convolutions need besides the micro-kernels.

@@ -95,7 +95,7 @@ Lookahead PanelRoutine<T>::weights_ahead(const T* upcoming, Index steps, Index r
   if (packed_elements() * Index{sizeof(T)} <= kCachedBytes) return {};
   const Index width = panels_.width(),
               tiles = ceil_div(rows, kernels_.max_rows[kernels_.vectors_for(static_cast<int>(width))]);
-  return lookahead(upcoming, steps, width, width, tiles * ceil_div(steps, Lookahead::kSteps));
+  return lookahead(upcoming, steps, width, width, tiles, steps);
 }
 
 template class PanelRoutine<float>;

@@ -72,7 +72,7 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
         std::int64_t steps = remaining;
         if (product.lookahead && product.lookahead->runs > 0) {
           product.lookahead->fetch_some();
-          steps = HWY_MIN(steps, Lookahead::kSteps);
+          steps = HWY_MIN(steps, product.lookahead->steps_per_turn);
         }
         remaining -= steps;
         do {

@@ -12,13 +12,13 @@ struct Term {
 };
 
 // Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels
-// fetch a little of it every kSteps steps, since a burst would stall their multiply-adds.
+// fetch a little of it every `steps_per_turn` steps, since a burst would stall their multiply-adds.
 struct Lookahead {
   static constexpr std::int64_t kSteps = 32, kLine = 64;
 
   std::uintptr_t run = 0;
   std::int64_t runs = 0, run_bytes = 0, stride = 0;
-  std::int64_t lines_per_turn = 0;
+  std::int64_t lines_per_turn = 0, steps_per_turn = kSteps;
   std::int64_t fetched = 0;  // Bytes of the current run.
 
   void fetch_some() {
