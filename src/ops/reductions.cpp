@@ -57,12 +57,25 @@ Output aligned(Backprop& op, Output reduced) {
 
 void sum_gradient(Backprop& op) { op.set(0, broadcast_to(aligned(op, op.grad()), shape(op.input(0)))); }
 
+// How many elements go into each result: a constant, where the static shape allows.
+Output reduced_count(Backprop& op) {
+  const Output x = op.input(0);
+  if (const auto axes = constant_ints(op.input(1)); axes && x.shape().has_rank()) {
+    const auto mask = axis_mask(*axes, x.shape().rank());
+    Ints extents;
+    for (int axis = 0; axis < x.shape().rank(); ++axis) extents.push_back(mask[axis] ? x.shape()[axis] : 1);
+    if (const PartialShape reduced = extents; reduced.is_fully_defined()) return constant(reduced.count());
+  }
+  const Output total = size(x, DType::kInt64);
+  return op.output().shape().count() == 1 ? total
+                                          : apply_op("Div", {total, maximum(size(op.output(), DType::kInt64), 1)});
+}
+
 void mean_gradient(Backprop& op) {
   const Output x = op.input(0);
-  const Output count = floordiv(size(x, DType::kInt64), maximum(size(op.output(), DType::kInt64), 1));
   // The count may be too large for a 16-bit float.
   const DType wide = is_half(x.dtype()) ? DType::kFloat32 : x.dtype();
-  const Output share = cast(cast(aligned(op, op.grad()), wide) / cast(count, wide), x.dtype());
+  const Output share = cast(cast(aligned(op, op.grad()), wide) / cast(reduced_count(op), wide), x.dtype());
   op.set(0, broadcast_to(share, shape(x)));
 }
 
