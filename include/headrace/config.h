@@ -28,6 +28,16 @@ struct CompilerOptions {
   std::vector<std::string> printed_passes;
 };
 
+// See docs/placement.md.
+struct PlacementOptions {
+  // Makes it an error to have no GPU, or to ask for one that is not there.
+  bool require_gpu = false;
+  // Rewrites requests before they are placed: {"/gpu:1", "/gpu:0"}, {"/job:ps", "/cpu:0"}.
+  std::map<std::string, std::string> device_map;
+  // Chooses between the CPU and the GPU by estimated time, for nodes that may run on either.
+  bool cost_based = false;
+};
+
 // Receives whole lines, each ending in a newline.
 using LogSink = std::function<void(std::string_view)>;
 
@@ -44,6 +54,7 @@ struct ConfigProto {
   std::int64_t operation_timeout_in_ms = 0;
   GpuOptions gpu_options;
   CompilerOptions compiler_options;
+  PlacementOptions placement_options;
   // Takes the placement log and printed passes in place of standard output.
   LogSink log_sink;
   // Takes warnings in place of standard error.

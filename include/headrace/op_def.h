@@ -28,6 +28,7 @@ enum Trait : unsigned {
   kRandom = 1U << 9,             // Its lowering uses Lowering::random_state; it has "seed" and "seed2" attributes.
   kControlFlow = 1U << 10,       // If and While: the executor runs its blocks.
   kInspectsVariable = 1U << 11,  // Its reference inputs are looked at, not written.
+  kContraction = 1U << 12,       // Sums products of its two operands, as a matrix product or a convolution does.
 };
 
 struct ArgDef {

@@ -34,6 +34,8 @@ Scope device(DeviceFunction function, const Graph& graph = default_graph());
 // Hides the enclosing device scopes.
 Scope device(std::nullopt_t, const Graph& graph = default_graph());
 Scope colocate_with(const Node& node, bool ignore_existing = false);
+// Hides the enclosing colocation and device scopes.
+Scope colocate_with(std::nullopt_t, const Graph& graph = default_graph());
 Scope control_dependencies(std::vector<Node*> nodes, const Graph& graph = default_graph());
 // Hides the enclosing control dependencies and blocks.
 Scope control_dependencies(std::nullopt_t, const Graph& graph = default_graph());

@@ -10,6 +10,8 @@
 
 namespace headrace {
 
+struct PlacementReport;
+
 using Feeds = std::vector<std::pair<Output, Tensor>>;
 
 struct RunOptions {
@@ -72,6 +74,10 @@ class Session {
 
   const Graph& graph() const;
   std::vector<DeviceAttributes> list_devices() const;
+  // Where nodes run and why (headrace/placement.h): those of one run, or all if nothing is fetched or targeted. Like a
+  // run, it places the nodes that are new.
+  PlacementReport placement(const std::vector<Output>& fetches = {}, const std::vector<Output>& feeds = {},
+                            const std::vector<Node*>& targets = {}) const;
   // Cancels runs in progress, waits for them and frees the session's memory.
   void close();
 

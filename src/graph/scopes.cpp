@@ -123,6 +123,13 @@ Scope colocate_with(const Node& node, bool ignore_existing) {
   });
 }
 
+Scope colocate_with(std::nullopt_t, const Graph& graph) {
+  return enter(graph, [](ThreadScopes& scopes) {
+    scopes.devices.clear();
+    scopes.colocation.clear();
+  });
+}
+
 Scope control_dependencies(std::vector<Node*> nodes, const Graph& graph) {
   for (const Node* node : nodes) {
     if (node == nullptr) fail_value("a control dependency is null");

@@ -95,21 +95,21 @@ void define_convolution(const Convolution& def) {
         def.name, rest, def.is_depthwise ? "" : "use_cudnn_on_gpu: bool = true; ");
   };
   define_op(signature("(input: T, filter: T)"),
-            {kNoTraits, [def](Inference& op) { infer_forward(op, def); },
+            {kContraction, [def](Inference& op) { infer_forward(op, def); },
              [def](Backprop& op) {
                if (op.wants(0)) op.set(0, def.input_gradient(op, shape(op.input(0)), op.input(1), op.grad()));
                if (op.wants(1)) op.set(1, def.filter_gradient(op, op.input(0), shape(op.input(1)), op.grad()));
              },
              [def](Lowering& op) { lower_forward(op, def); }});
   define_op(signature("BackpropInput(input_sizes: static int32, filter: T, out_backprop: T)"),
-            {kNoTraits, [](Inference& op) { infer_backward(op, 0); },
+            {kContraction, [](Inference& op) { infer_backward(op, 0); },
              [def](Backprop& op) {
                if (op.wants(1)) op.set(1, def.filter_gradient(op, op.grad(), shape(op.input(1)), op.input(2)));
                if (op.wants(2)) op.set(2, def.forward(op, op.grad(), op.input(1)));
              },
              [def](Lowering& op) { lower_input_gradient(op, def); }});
   define_op(signature("BackpropFilter(input: T, filter_sizes: static int32, out_backprop: T)"),
-            {kNoTraits, [](Inference& op) { infer_backward(op, 1); },
+            {kContraction, [](Inference& op) { infer_backward(op, 1); },
              [def](Backprop& op) {
                if (op.wants(0)) op.set(0, def.input_gradient(op, shape(op.input(0)), op.grad(), op.input(2)));
                if (op.wants(2)) op.set(2, def.forward(op, op.input(0), op.grad()));

@@ -77,8 +77,8 @@ void lower_product(Lowering& op, const Product& def) {
 void define_product(std::string_view head, const Product& def) {
   define_op(
       fmt::format("{} {{{}: bool = false; {}: bool = false; T: numeric}}", head, def.transposed[0], def.transposed[1]),
-      {kNoTraits, [def](Inference& op) { infer_product(op, def); }, [def](Backprop& op) { product_gradient(op, def); },
-       [def](Lowering& op) { lower_product(op, def); }});
+      {kContraction, [def](Inference& op) { infer_product(op, def); },
+       [def](Backprop& op) { product_gradient(op, def); }, [def](Lowering& op) { lower_product(op, def); }});
 }
 
 const OpFamily family([] {
