@@ -105,7 +105,10 @@ class ConvolutionCommand final : public Command {
 
  private:
   bool accepts(cudnnStatus_t status) const {
-    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return false;
+    // A broken installation is an error, since falling back would hide it behind slow kernels.
+    const bool is_broken = status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER &&
+                           status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+    if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED && !is_broken) return false;
     check(status);
     return scratch_bytes_ <= kWorkspaceLimit;
   }

@@ -11,7 +11,7 @@ set_target_properties(cuda_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(cuda_test ${sources})
-target_link_libraries(cuda_test PRIVATE headrace_cuda headrace headrace_internal GTest::gmock GTest::gtest_main)
+target_link_libraries(cuda_test PRIVATE headrace_cuda headrace headrace_cuda_headers GTest::gmock GTest::gtest_main)
 add_dependencies(cuda_test cuda_stand_in)
 
 # The suites named OnGpu* need a GPU or the stand-in.

@@ -4,6 +4,8 @@
 #include <iostream>
 #include <sstream>
 
+#include "cuda/blas.h"
+#include "cuda/dnn.h"
 #include "on_gpu.h"
 
 namespace headrace::testing {
@@ -38,6 +40,30 @@ TEST_F(OnGpuAccelerator, DescribesItsCard) {
   EXPECT_GE(card.major, 7);
   EXPECT_GT(card.memory_bytes, 0);
   EXPECT_THAT(card.pci_bus_id, ::testing::MatchesRegex("[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\\.0"));
+}
+
+// The plain kernels would give the same results, so no other test notices a refusal.
+TEST_F(OnGpuAccelerator, TheLibrariesAcceptOrdinaryWork) {
+  const cuda::DeviceScope scope(0);
+  cuda::Blas blas(false);
+  const cuda::Gemm::Matrix square{.rows = 64, .columns = 64, .leading = 64};
+  EXPECT_NE(blas.prepare({DType::kFloat32, 1, square, square, square}), nullptr);
+
+  cuda::Dnn dnn(false);
+  using enum ir::KernelKind;
+  for (const ir::KernelKind kind : {kConv, kConvInputGrad, kConvFilterGrad}) {
+    for (const int depth : {1, 32}) {
+      const cuda::Convolution conv{.kind = kind,
+                                   .dtype = DType::kFloat32,
+                                   .x_shape = {8, 14, 14, depth},
+                                   .filter_shape = {64, 3, 3, depth},
+                                   .y_shape = {8, 14, 14, 64},
+                                   .padding = {1, 1},
+                                   .stride = {1, 1},
+                                   .dilation = {1, 1}};
+      EXPECT_NE(dnn.prepare(conv), nullptr) << ir::name_of(kind) << " of depth " << depth;
+    }
+  }
 }
 
 TEST_F(OnGpuAccelerator, TheMemoryCapRefusesAndThenRecovers) {
