@@ -266,6 +266,15 @@ TEST(MatMul, ProductsLargerThanTheCaches) {
   check_layouts<double>(103, 330, 139);
 }
 
+TEST(MatMul, OperandsThatAreCopiedOrPrefetched) {
+  check<float>({150, 200, {{40, true, false}}, {}, false, 1024 - 200});
+  check<float>({610, 70, {{130}}});
+  check<float>({150, 18, {{1800}}});
+  check<float>({300, 3, {{900, true, false}}});
+  check<double>({14, 200, {{700, false, true}}});
+  check<double>({370, 370, {{2}}});
+}
+
 TEST(MatMul, NarrowProducts) {
   for (const int n : {1, 10, 20}) check_layouts<float>(210, 701, n);
   for (const int m : {1, 3}) check_layouts<float>(m, 515, 600);

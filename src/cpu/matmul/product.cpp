@@ -21,8 +21,9 @@ constexpr std::int64_t kCopiedStripRows = 96;
 constexpr std::int64_t kDistantStripRows = 12;
 constexpr std::int64_t kEpilogueElements = 8192;
 // An operand whose steps lie far apart is copied if the other is large enough to repay it.
-constexpr std::int64_t kRowsWorthCopying = 200;
-constexpr std::int64_t kColumnsWorthCopying = 192;
+constexpr std::int64_t kRowsWorthCopying = 600, kColumnsWorthCopying = 192;
+// Steps that are a multiple of this apart all compete for the same few sets of the L1 cache.
+constexpr std::int64_t kWayBytes = 4096;
 
 // Scratch memory that costs nothing when it is small.
 template <class T>
@@ -35,7 +36,7 @@ class Workspace {
   T* data() const { return data_; }
 
  private:
-  alignas(kAlignment) std::array<T, 8192 / sizeof(T)> local_;
+  alignas(kAlignment) std::array<T, kLevel1Bytes / sizeof(T)> local_;
   std::optional<Scratch> large_;
   T* data_ = local_.data();
 };
@@ -113,17 +114,23 @@ class Sweep {
  private:
   static constexpr std::int64_t kSize = sizeof(T), kRowUnit = Product<T>::kRowUnit;
 
-  bool is_scattered(std::int64_t k_stride) const { return blocking_.depth * k_stride * kSize > kLevel1Bytes; }
+  // Whether to copy an operand that meets `reuse` rows or columns of the other, if `usual` would be enough.
+  bool repays_copy(std::int64_t k_stride, std::int64_t reuse, std::int64_t usual) const {
+    if (blocking_.depth * k_stride * kSize <= kLevel1Bytes) return false;
+    if (k_stride * kSize % kWayBytes != 0) return reuse >= usual;
+    // Tiles of short vectors take steps faster than competing lines can be replaced.
+    return reuse > (kernels_.micro.lanes * kSize < std::int64_t{kAlignment} ? 2 * kRowUnit : kStripRows);
+  }
 
   bool copies_a(const Strides& strides) const {
-    return strides.a_row == 1 && strides.a_k > kCopiedStripRows && is_scattered(strides.a_k) &&
-           columns_ >= kColumnsWorthCopying;
+    return strides.a_row == 1 && strides.a_k > kCopiedStripRows &&
+           repays_copy(strides.a_k, columns_, kColumnsWorthCopying);
   }
 
   bool packs_b(const Panel& panel) const {
-    return kernels_.must_pack(panel, block_->strides) ||
-           (panel.method == Method::kWide && task_.rows.size() >= kRowsWorthCopying &&
-            block_->strides.b_k > panel.width && is_scattered(block_->strides.b_k));
+    const Strides& strides = block_->strides;
+    return kernels_.must_pack(panel, strides) || (panel.method == Method::kWide && strides.b_k > panel.width &&
+                                                  repays_copy(strides.b_k, task_.rows.size(), kRowsWorthCopying));
   }
 
   std::int64_t choose_strip_rows(bool copies_any_a) const {
@@ -137,8 +144,9 @@ class Sweep {
       most = rows;
     }
     // Rows that fit in one strip stay together, so that B is read once.
-    if (task_.epilogue && rows > kStripRows)
+    if (task_.epilogue && rows > kStripRows) {
       most = std::min(most, std::max(4 * kRowUnit, kEpilogueElements / columns_));
+    }
     return rows <= most ? rows : round_up(ceil_div(rows, ceil_div(rows, most)), kRowUnit);
   }
 
