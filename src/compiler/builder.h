@@ -77,11 +77,9 @@ class Builder {
   // 0, 1, ..., count - 1, of any numeric type.
   Value iota(DType dtype, const Dim& count);
 
-  // The elements of an integer or bool value that is computed from constants, sizes and declared values alone, by
+  // The elements of an integer or bool value that is computed from constants and sizes alone, by
   // maps, views, concat, pad, reduce, scan, gather and scatter.
   std::optional<Dims> known(Value value);
-  // Tells known() the elements of an argument.
-  void declare_known(Value argument, Dims elements);
 
   // Operands broadcast as in NumPy. For kCast and kBitcast use the next two.
   Value map(MapOp op, Value a, Value b = {}, Value c = {});

@@ -142,10 +142,6 @@ std::optional<Dims> evaluate(const Instruction& it, const std::vector<Dims>& in)
 
 }  // namespace
 
-void Builder::declare_known(Value argument, Dims elements) {
-  state_->known[argument.instruction()] = std::move(elements);
-}
-
 std::optional<Dims> Builder::known(Value value) {
   auto& known = state_->known;
   std::vector<const Instruction*> pending{value.instruction()};

@@ -61,14 +61,16 @@ class alignas(64) Signal {
     if (sleepers_.load() > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
   }
 
-  void wait_past(std::uint32_t seen) {
+  // Spins only while `worth_spinning()`.
+  template <class Predicate>
+  void wait_past(std::uint32_t seen, const Predicate& worth_spinning) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
+    while (worth_spinning() && std::chrono::steady_clock::now() < deadline) {
       for (int i = 0; i < 64; ++i) {
         if (value() != seen) return;
         hwy::Pause();
       }
-    } while (std::chrono::steady_clock::now() < deadline);
+    }
     sleepers_.fetch_add(1);
     while (value() == seen) syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
     sleepers_.fetch_sub(1);
@@ -123,12 +125,16 @@ class Pool {
     call_ = call;
     unfinished_.store(chunks, std::memory_order_relaxed);
     threads_.store(threads, std::memory_order_relaxed);
+    caller_core_.store(sched_getcpu(), std::memory_order_relaxed);
+    crowded_.store(false, std::memory_order_relaxed);
     const std::uint32_t jobs_finished = finished_.value();
     for (int t = 0; t < threads; ++t)
       shares_[t].reset(ceil_div(chunks * t, threads), ceil_div(chunks * (t + 1), threads));
     posted_.raise();
     work(0);
-    if (finished_.value() == jobs_finished) finished_.wait_past(jobs_finished);
+    if (finished_.value() == jobs_finished) {
+      finished_.wait_past(jobs_finished, [&] { return !crowded_.load(std::memory_order_relaxed); });
+    }
     const std::exception_ptr error = std::exchange(error_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (error) std::rethrow_exception(error);
@@ -146,6 +152,9 @@ class Pool {
     return threads;
   }
 
+  // On a busy machine a thread may land on the caller's core. Either would then spin in the other's time.
+  bool has_own_core() const { return sched_getcpu() != caller_core_.load(std::memory_order_relaxed); }
+
   [[noreturn]] void serve(int self) {
     sigset_t all;
     sigfillset(&all);
@@ -153,8 +162,9 @@ class Pool {
     const FlushDenormals flush;
     while (true) {
       const std::uint32_t seen = posted_.value();
+      if (!has_own_core()) crowded_.store(true, std::memory_order_relaxed);
       work(self);
-      posted_.wait_past(seen);
+      posted_.wait_past(seen, [&] { return has_own_core() && self < threads_.load(std::memory_order_relaxed); });
     }
   }
 
@@ -184,7 +194,8 @@ class Pool {
   int started_ = 1;
   alignas(64) const void* body_ = nullptr;
   Call call_ = nullptr;
-  std::atomic<int> threads_{0};
+  std::atomic<int> threads_{0}, caller_core_{-1};
+  std::atomic<bool> crowded_{false};
   std::atomic<std::int64_t> unfinished_{0};
   Signal posted_, finished_;
   std::array<Share, kMaxThreads> shares_;

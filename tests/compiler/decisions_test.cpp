@@ -128,6 +128,12 @@ TEST_F(Decisions, MemoryIsReusedAndOverwritten) {
   EXPECT_EQ(compile({x}, {}, {{"fuse", "chains", "in-place", "reuse"}}).arena_bytes, 9 * 1024);
 }
 
+TEST_F(Decisions, CheapMapsAreComputedAgainRatherThanStored) {
+  const Output x = input({4, 64}), cube = x * x * x;
+  const Output late = matmul(tanh(cube), ones({64, 64})) * cube + x * x;
+  EXPECT_EQ(compile({late}).steps.at(0).kernels.at(0).outputs.size(), 1);
+}
+
 TEST_F(Decisions, EveryPassCanBePrinted) {
   const Output y = tanh(matmul(input({3, 4}), ones({4, 2})));
   for (int pass = 0; pass < static_cast<int>(ir::Pass::kCount); ++pass) {
