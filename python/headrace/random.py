@@ -6,11 +6,17 @@ from typing import Any
 
 from headrace import _core, dtypes
 from headrace._graph import Tensor, get_default_graph
+from headrace._shapes import TensorShape
 from headrace._values import optional
 
 
 def set_random_seed(seed: int | None) -> None:
     get_default_graph().seed = seed
+
+
+def _extents(shape: Any) -> Any:
+    """An empty list would otherwise become float32."""
+    return TensorShape([]) if isinstance(shape, (list, tuple)) and not shape else shape
 
 
 def uniform(
@@ -21,7 +27,7 @@ def uniform(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    return _core.random_uniform(shape, minval, optional(maxval), dtype, seed, name)
+    return _core.random_uniform(_extents(shape), minval, optional(maxval), dtype, seed, name)
 
 
 def normal(
@@ -32,7 +38,7 @@ def normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
-    return _core.random_normal(shape, mean, stddev, dtype, seed, name)
+    return _core.random_normal(_extents(shape), mean, stddev, dtype, seed, name)
 
 
 def truncated_normal(
@@ -44,4 +50,4 @@ def truncated_normal(
     name: str | None = None,
 ) -> Tensor:
     """Samples beyond two deviations are drawn again."""
-    return _core.truncated_normal(shape, mean, stddev, dtype, seed, name)
+    return _core.truncated_normal(_extents(shape), mean, stddev, dtype, seed, name)

@@ -81,6 +81,7 @@ def test_a_constant_fills_its_shape_and_keeps_a_copy(session: tf.Session) -> Non
 
 
 def test_empty_lists_take_any_type(session: tf.Session) -> None:
+    assert tf.random_normal([]).shape == tf.random_uniform(()).shape == []
     assert tf.constant([], tf.string).dtype is tf.string
     assert session.run([tf.zeros([]), tf.reshape([5], ()), tf.size(tf.constant([[]], tf.int64))]) == [0, 5, 0]
 
