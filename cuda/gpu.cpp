@@ -86,7 +86,11 @@ std::shared_ptr<void> Gpu::allocate_pinned(std::size_t bytes) {
 
 ir::Target Gpu::target() const {
   // With 32 operands of the highest rank, a kernel's arguments still fit in 4 KiB.
-  return {.sums_products = false, .strides_batches = false, .max_region_lines = 512, .max_region_operands = 32};
+  return {.sums_products = false,
+          .strides_batches = false,
+          .sorts_partly = false,
+          .max_region_lines = 512,
+          .max_region_operands = 32};
 }
 
 Gpu::Draft Gpu::draft(const ir::Program& program, const ir::Step& step, const RecipeOptions& options) {

@@ -101,8 +101,8 @@ class Builder {
   // For the rest, see the KernelKind of the same name.
   Value arg_reduce(MapOp op, Value x, int axis);
   Value scan(MapOp op, Value x, int axis);
-  // Along the last axis.
-  Value sort_order(MapOp op, Value x);
+  // The first `count` positions along the last axis.
+  Value sort_order(MapOp op, Value x, const Dim& count);
   // Ranks are at least 2; batch axes broadcast. Any numeric type.
   Value matmul(Value a, Value b);
   // Groups follow from the channels of x and of the filter.

@@ -146,9 +146,11 @@ Value Builder::scan(MapOp op, Value x, int axis) {
   return cast(reshape(kernel(KernelKind::kScan, op, rows.dtype(), rows.shape(), {rows}), x.shape()), x.dtype());
 }
 
-Value Builder::sort_order(MapOp op, Value x) {
+Value Builder::sort_order(MapOp op, Value x, const Dim& count) {
+  Dims shape = x.shape();
+  shape.back() = count;
   const Value rows = reshape(widened(x), {product(std::span(x.shape()).first(x.rank() - 1)), x.dim(-1)});
-  return reshape(kernel(KernelKind::kSort, op, DType::kInt32, rows.shape(), {rows}), x.shape());
+  return reshape(kernel(KernelKind::kSort, op, DType::kInt32, {rows.dim(0), count}, {rows}), shape);
 }
 
 Value Builder::gather(Value table, Value indices, int axis) {

@@ -35,8 +35,8 @@ void Compilation::finish(const Target& target, const Passes& passes, const Evalu
     apply(Pass::kProducts, [&] { return absorb_into_products(target); });
     apply(Pass::kWeights, scale_weights);
     apply(Pass::kFold, fold);
-    if (!target.strides_batches) module = Rewriter::run(module, prune, merge_batch_axes());
   }
+  if (!target.strides_batches || !target.sorts_partly) module = Rewriter::run(module, prune, fit_to(target));
   if (prune) module = Rewriter::run(module, true, nullptr);
   passes.report(Pass::kDeadCode, [&] { return to_string(module); });
   if (!passes.runs(Pass::kViews)) module = Rewriter::run(module, prune, copy_views());

@@ -16,6 +16,8 @@ struct Target {
   bool sums_products = true;
   // False if the batch axes of each kMatMul input must merge into one stride.
   bool strides_batches = true;
+  // False if kSort must give whole rows.
+  bool sorts_partly = true;
   int max_region_lines = 4096;
   int max_region_operands = 64;
 };

@@ -111,8 +111,8 @@ enum class KernelKind : std::uint8_t {
   kScatter,
   // x [outer,n,inner] -> its inclusive running kAdd or kMul along n.
   kScan,
-  // x [outer,n] -> int32 [outer,n]: the stable order of each row, ascending for kMin, descending for kMax. NaN is
-  // larger than any number, and -0 equals 0.
+  // x [outer,n] -> int32 [outer,k]: the start of each row's stable order, ascending for kMin, descending for kMax.
+  // NaN is larger than any number, and -0 equals 0.
   kSort,
   // uint64 [3] (seed, seed2, offset) -> uint32 [n]: TensorFlow's Philox stream, from its 128-bit sample `offset` on.
   kRandomBits,

@@ -37,7 +37,7 @@ Rewriter::Rule absorb_into_products(const Target& target);
 Rewriter::Rule scale_weights();
 Rewriter::Rule fold_constants(const Module& module, const Evaluator& evaluate);
 Rewriter::Rule copy_views();
-// Required of every module for a target that cannot stride batches.
-Rewriter::Rule merge_batch_axes();
+// Restates the kernels that a target cannot take. It is not optional.
+Rewriter::Rule fit_to(const Target& target);
 
 }  // namespace headrace::ir

@@ -54,17 +54,6 @@ bool is_safe_scale(const Instruction& scale) {
   return std::all_of(values.begin(), values.end(), [](double x) { return std::abs(x) > 1e-8 && std::abs(x) < 1e8; });
 }
 
-bool batches_merge(const Instruction& x) {
-  const Dims strides = x.strides();
-  std::optional<Dim> expected;
-  for (std::size_t axis = x.shape.size() - 2; axis-- > 0;) {
-    if (x.shape[axis].same_as(1)) continue;
-    if (expected && !strides[axis].same_as(*expected)) return false;
-    expected = strides[axis] * x.shape[axis];
-  }
-  return true;
-}
-
 }  // namespace
 
 Rewriter::Rule absorb_into_products(const Target& target) {
@@ -96,17 +85,6 @@ Rewriter::Rule scale_weights() {
       return builder.add(std::move(scaled));
     }
     return {};
-  };
-}
-
-Rewriter::Rule merge_batch_axes() {
-  return [](Rewriter& rewriter, const Instruction& old) -> Value {
-    if (!old.is(KernelKind::kMatMul)) return {};
-    Instruction it = rewriter.translated(old);
-    for (const Instruction*& operand : it.operands) {
-      if (!batches_merge(*operand)) operand = copy_of({&rewriter.builder(), operand}).instruction();
-    }
-    return rewriter.builder().add(std::move(it));
   };
 }
 

@@ -127,7 +127,7 @@ void lower_top_k(Lowering& op) {
   const Value x = input_of_min_rank(op, 0, 1);
   const Dim k = static_scalar(op, 1);
   check_top_k(k, x.dim(-1));
-  const Value positions = builder.slice(builder.sort_order(MapOp::kMax, x), x.rank() - 1, 0, k);
+  const Value positions = builder.sort_order(MapOp::kMax, x, k);
   Dims rows = x.shape();
   rows.back() = 1;
   const Value starts = builder.iota(DType::kInt64, product(rows)) * builder.size(DType::kInt64, x.dim(-1));

@@ -79,6 +79,15 @@ TEST_F(Equivalence, AnEpilogueKeepsTheProductForLaterReaders) {
   expect_equal(open({}).run(late, feeds), open({"epilogues"}).run(late, feeds));
 }
 
+TEST_F(Equivalence, SelectingAFewGivesTheStartOfAFullSort) {
+  const Output x = placeholder(DType::kFloat32), coarse = round(x * 2);
+  Tensor values = numbers({3, 500});
+  values.values<float>()[2] = values.values<float>()[700] = NAN;
+  const Output few = nn::top_k(coarse, 9).second, all = nn::top_k(coarse, 500).second;
+  const auto orders = open({}).run({few, slice(all, {0, 0}, {-1, 9})}, {{x, values}});
+  EXPECT_EQ(orders[0].to_vector<int>(), orders[1].to_vector<int>());
+}
+
 TEST_F(Equivalence, ABadIndexInALateTileNamesItsPositionAndWritesNothing) {
   const Variable table(numbers({100, 64})), total(zeros({4000, 64}));
   const Output indices = placeholder(DType::kInt32);

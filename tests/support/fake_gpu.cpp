@@ -23,8 +23,9 @@ Fault fault_of(const ir::Kernel& kernel, const std::vector<void*>& buffers, std:
   const std::int64_t rows = gathers ? kernel.inputs[0].shape[1] : kernel.outputs[0].shape[0];
   const void* data = buffers[indices.buffer];
   for (std::int64_t i = 0;; ++i) {
-    const std::int64_t index = indices.dtype == DType::kInt32 ? static_cast<const std::int32_t*>(data)[indices.offset + i]
-                                                              : static_cast<const std::int64_t*>(data)[indices.offset + i];
+    const std::int64_t index = indices.dtype == DType::kInt32
+                                   ? static_cast<const std::int32_t*>(data)[indices.offset + i]
+                                   : static_cast<const std::int64_t*>(data)[indices.offset + i];
     if (index < 0 || index >= rows) return {source, i, index};
   }
 }
@@ -38,7 +39,8 @@ struct Shared {
 
 class FakeAccelerator final : public Accelerator {
  public:
-  FakeAccelerator(Shared& shared, int ordinal, std::int64_t limit) : shared_(shared), ordinal_(ordinal), limit_(limit) {}
+  FakeAccelerator(Shared& shared, int ordinal, std::int64_t limit)
+      : shared_(shared), ordinal_(ordinal), limit_(limit) {}
 
   std::unique_ptr<Stream> make_stream() override {
     return std::make_unique<FakeStream>(shared_.memory, shared_.counts, shared_.next_seed += 7919);
@@ -76,12 +78,15 @@ class FakeAccelerator final : public Accelerator {
             }};
   }
 
-  ir::Target target() const override { return {.sums_products = false, .strides_batches = false}; }
+  ir::Target target() const override {
+    return {.sums_products = false, .strides_batches = false, .sorts_partly = false};
+  }
   void arrange(ir::Program& /*program*/, const ir::Passes& /*passes*/) const override {}
 
   std::vector<std::unique_ptr<Launcher>> prepare(const ir::Program& program) override {
     std::vector<std::unique_ptr<Launcher>> launchers;
-    for (const ir::Step& step : program.steps) launchers.push_back(std::make_unique<StepLauncher>(*this, program, step));
+    for (const ir::Step& step : program.steps)
+      launchers.push_back(std::make_unique<StepLauncher>(*this, program, step));
     return launchers;
   }
 
@@ -114,7 +119,8 @@ class FakeAccelerator final : public Accelerator {
       const ir::Kernel& kernel = step.kernels[0];
       const bool writes_variable = std::ranges::any_of(
           kernel.outputs, [&](const ir::Access& output) { return program.buffers[output.buffer].is_variable; });
-      if (const std::lock_guard lock(device.shared_.fault_mutex); writes_variable && fault && fault->source != 0) return;
+      if (const std::lock_guard lock(device.shared_.fault_mutex); writes_variable && fault && fault->source != 0)
+        return;
       try {
         cpu::run_step(program, step, buffers);
       } catch (const Error&) {
@@ -153,7 +159,8 @@ class FakePlatform final : public Platform {
 
   std::unique_ptr<Accelerator> open(int ordinal, const GpuOptions& options) override {
     const double share = options.per_process_gpu_memory_fraction > 0 ? options.per_process_gpu_memory_fraction : 1;
-    return std::make_unique<FakeAccelerator>(shared_, ordinal, static_cast<std::int64_t>(share * FakeGpus::kMemoryBytes));
+    return std::make_unique<FakeAccelerator>(shared_, ordinal,
+                                             static_cast<std::int64_t>(share * FakeGpus::kMemoryBytes));
   }
 
  private:

@@ -44,7 +44,7 @@ void sort_keys(std::uint64_t* keys, std::int64_t count) {
 }
 
 template <class T>
-void sort_row(const T* x, std::int64_t n, bool descending, std::uint64_t* keys, std::int32_t* out) {
+void sort_row(const T* x, std::int64_t n, std::int64_t k, bool descending, std::uint64_t* keys, std::int32_t* out) {
   const Rank<T> flip = descending ? ~Rank<T>{0} : 0;
   constexpr unsigned kToTop = 64 - 8 * sizeof(Rank<T>);
   // A position takes `shift` bits, at most 31, which displaces the end of a 64-bit rank.
@@ -64,14 +64,41 @@ void sort_row(const T* x, std::int64_t n, bool descending, std::uint64_t* keys, 
       sort_keys(keys + begin, end - begin);
     }
   }
-  for (std::int64_t i = 0; i < n; ++i) out[i] = static_cast<std::int32_t>(keys[i] & low_bits);
+  for (std::int64_t i = 0; i < k; ++i) out[i] = static_cast<std::int32_t>(keys[i] & low_bits);
+}
+
+// Keeps the best k in a heap, which most elements of a long row never touch.
+template <class T>
+void select_from_row(const T* x, std::int64_t n, std::int64_t k, bool descending, std::uint64_t* space,
+                     std::int32_t* out) {
+  using Entry = std::pair<Rank<T>, std::int32_t>;
+  const Rank<T> flip = descending ? ~Rank<T>{0} : 0;
+  auto* heap = reinterpret_cast<Entry*>(space);
+  for (std::int32_t i = 0; i < k; ++i) heap[i] = {rank_of(x[i]) ^ flip, i};
+  std::make_heap(heap, heap + k);
+  T worst = x[heap[0].second];
+  for (auto i = static_cast<std::int32_t>(k); i < n; ++i) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (descending ? x[i] <= worst : x[i] >= worst) continue;
+    }
+    const Entry entry{rank_of(x[i]) ^ flip, i};
+    if (entry > heap[0]) continue;
+    std::pop_heap(heap, heap + k);
+    heap[k - 1] = entry;
+    std::push_heap(heap, heap + k);
+    worst = x[heap[0].second];
+  }
+  std::sort_heap(heap, heap + k);
+  for (std::int64_t i = 0; i < k; ++i) out[i] = heap[i].second;
 }
 
 template <class T>
-void sort_rows(const void* x, std::int64_t rows, std::int64_t n, bool descending, std::int32_t* out) {
+void sort_rows(const void* x, std::int64_t rows, std::int64_t n, std::int64_t k, bool descending, std::int32_t* out) {
+  constexpr std::int64_t kRowPerSelected = 48;
+  const auto order = k * kRowPerSelected <= n ? select_from_row<T> : sort_row<T>;
   const Scratch keys(n * sizeof(std::uint64_t));
   for (std::int64_t row = 0; row < rows; ++row) {
-    sort_row(static_cast<const T*>(x) + row * n, n, descending, keys.data<std::uint64_t>(), out + row * n);
+    order(static_cast<const T*>(x) + row * n, n, k, descending, keys.data<std::uint64_t>(), out + row * k);
   }
 }
 
@@ -80,12 +107,13 @@ void sort_rows(const void* x, std::int64_t rows, std::int64_t n, bool descending
 RoutinePtr make_sort(const ir::Kernel& kernel) {
   const ir::Access& x = kernel.inputs[0];
   const std::int64_t rows = x.shape[0], n = x.shape[1], row_bytes = n * ir::element_bytes(x.dtype);
+  const std::int64_t k = kernel.outputs[0].shape[1];
   const bool descending = kernel.info->op == ir::MapOp::kMax;
   const auto sort = dispatch(x.dtype, []<class T>(T) { return &sort_rows<T>; });
   return routine_of([=](const Call& call) {
     for_ranges(call.workers, rows, 50 + 4 * static_cast<double>(n), [&](std::int64_t begin, std::int64_t end) {
-      sort(static_cast<const std::byte*>(call.operands[0]) + begin * row_bytes, end - begin, n, descending,
-           static_cast<std::int32_t*>(call.operands[1]) + begin * n);
+      sort(static_cast<const std::byte*>(call.operands[0]) + begin * row_bytes, end - begin, n, k, descending,
+           static_cast<std::int32_t*>(call.operands[1]) + begin * k);
     });
   });
 }
