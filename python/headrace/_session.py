@@ -117,7 +117,7 @@ class Session(_core.Runner):  # type: ignore[misc]
             raise TypeError(f"The value fed for {tensor.name!r} is a tf.Tensor; feed numbers, lists or arrays")
         try:
             array = dense_array(value, tensor.dtype)
-        except OverflowError as error:
+        except (OverflowError, TypeError) as error:
             raise TypeError(f"The value fed for {tensor.name!r} is not compatible with its type: {error}") from None
         if not tensor._accepts(array.shape):
             raise ValueError(

@@ -86,7 +86,7 @@ void Builder::store(Value argument, Value value) {
 
 void Builder::check(Value condition, Code code, std::string message) {
   const Value all = reduce(MapOp::kAnd, reshape(condition, {condition.count()}), {0}, true);
-  if (const std::optional<Dims> outcome = known(all); outcome && outcome->front() != 0) return;
+  if (const std::optional<Dims> outcome = known_cheaply(all); outcome && outcome->front() != 0) return;
   add({.prim = Prim::kKernel,
        .dtype = DType::kBool,
        .operands = {all.instruction()},

@@ -6,7 +6,10 @@
 namespace headrace::ir {
 namespace {
 
-constexpr std::int64_t kMostKnownElements = 1 << 16;
+constexpr std::int64_t kMostKnownElements = 1 << 24;
+// Limits on what is evaluated only to save a kernel.
+constexpr std::int64_t kFewElements = 64;
+constexpr int kFewInstructions = 256;
 
 // Calls visit(i, j) for each position in `shape`: i counts them, and j is offset + sum(position * strides).
 template <class Visit>
@@ -140,7 +143,32 @@ std::optional<Dims> evaluate(const Instruction& it, const std::vector<Dims>& in)
   return out;
 }
 
+// Evaluating a tensor of symbolic size would pin that size, products of symbols grow without bound, and a Dim does
+// not hold every uint64.
+bool is_cheap_to_know(const Instruction& it, int& budget) {
+  const Dim count = product(it.shape);
+  if (--budget < 0 || it.prim == Prim::kArgument || it.dtype == DType::kUInt64 || !count.is_constant() ||
+      count > kFewElements) {
+    return false;
+  }
+  const auto is_symbolic = [](const Instruction* operand) { return operand->base()->prim != Prim::kConstant; };
+  if ((it.op == MapOp::kMul || it.op == MapOp::kPow) && std::ranges::all_of(it.operands, is_symbolic)) return false;
+  return std::ranges::all_of(it.operands,
+                             [&](const Instruction* operand) { return is_cheap_to_know(*operand, budget); });
+}
+
 }  // namespace
+
+std::optional<Dims> known_cheaply(Value value) {
+  int budget = kFewInstructions;
+  if (!is_cheap_to_know(*value.instruction(), budget)) return std::nullopt;
+  try {
+    return value.builder().known(value);
+  } catch (const Error&) {
+    // The step itself wraps an overflow, and reports a bad index.
+    return std::nullopt;
+  }
+}
 
 std::optional<Dims> Builder::known(Value value) {
   auto& known = state_->known;
@@ -163,10 +191,11 @@ std::optional<Dims> Builder::known(Value value) {
       }
     }
     if (pending.back() != it) continue;
-    std::optional<Dims>& elements = known[it];
-    if (inputs.size() == it->operands.size()) elements = evaluate(*it, inputs);
-    if (!elements || it->prim == Prim::kView) continue;
-    for (Dim& element : *elements) element = wrapped(element, it->dtype);
+    std::optional<Dims> elements = inputs.size() == it->operands.size() ? evaluate(*it, inputs) : std::nullopt;
+    if (elements && it->prim != Prim::kView) {
+      for (Dim& element : *elements) element = wrapped(element, it->dtype);
+    }
+    known[it] = std::move(elements);
   }
   return known[value.instruction()];
 }

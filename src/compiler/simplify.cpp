@@ -122,7 +122,7 @@ Value as_sizes(Builder& builder, const Instruction& it) {
   }
   if (!symbolic || !is_small(it.shape)) return {};
   const bool to_float = it.is(MapOp::kCast) && is_floating(it.dtype);
-  const auto elements = builder.known(to_float ? Value(&builder, it.operands[0]) : builder.add(it));
+  const auto elements = known_cheaply(to_float ? Value(&builder, it.operands[0]) : builder.add(it));
   if (!elements) return {};
   std::vector<std::int64_t> extents;
   for (const Dim& dim : it.shape) extents.push_back(dim.pin());

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "compiler/builder_state.h"
 #include "compiler/simplify.h"
@@ -43,15 +44,43 @@ Value summed_products(Value a, Value b) {
   return a.builder().add(std::move(sum));
 }
 
-// Scaling by zero, infinity or NaN does not commute with a sum.
-bool is_safe_scale(const Instruction& scale) {
+struct Magnitudes {
+  double least = std::numeric_limits<double>::infinity(), greatest = 0;  // Of the elements that are not 0 or NaN.
+  bool has_zero_or_nan = false;
+};
+
+template <class T>
+Magnitudes magnitudes_of(const Instruction& constant) {
+  Magnitudes found;
+  for (const T element : constant.base()->constant->values<T>()) {
+    const double magnitude = std::abs(element);
+    if (magnitude > 0) {
+      found.least = std::min(found.least, magnitude);
+      found.greatest = std::max(found.greatest, magnitude);
+    } else {
+      found.has_zero_or_nan = true;
+    }
+  }
+  return found;
+}
+
+// Scaling by zero, infinity or NaN does not commute with a sum, and no weight may become one of them.
+template <class T>
+bool scaling_keeps_range(const Instruction& weights, const Instruction& scale) {
+  const Magnitudes factors = magnitudes_of<T>(scale);
+  if (factors.has_zero_or_nan || factors.least <= 1e-8 || factors.greatest >= 1e8) return false;
+  const Magnitudes scaled = magnitudes_of<T>(weights);
+  return scaled.least * factors.least >= std::numeric_limits<T>::min() &&
+         scaled.greatest * factors.greatest <= std::numeric_limits<T>::max();
+}
+
+bool is_safe_scale(const Instruction& weights, const Instruction& scale) {
   if (scale.base()->prim != Prim::kConstant || !is_floating(scale.dtype)) return false;
   const Dims strides = scale.strides();
   if (!std::all_of(strides.begin(), strides.end() - 1, [](const Dim& stride) { return stride.same_as(0); }))
     return false;
-  const Tensor factors = scale.base()->constant->cast(DType::kFloat64);
-  const auto values = factors.values<double>();
-  return std::all_of(values.begin(), values.end(), [](double x) { return std::abs(x) > 1e-8 && std::abs(x) < 1e8; });
+  return scale.dtype == DType::kFloat64 ? scaling_keeps_range<double>(weights, scale)
+                                        : scaling_keeps_range<float>(weights, scale);
 }
 
 }  // namespace
@@ -75,7 +104,7 @@ Rewriter::Rule scale_weights() {
       const Instruction& scale = *rewriter.operand(old, 1 - side).instruction();
       if ((!layer.is(KernelKind::kConv) && !layer.is(KernelKind::kMatMul)) || layer.operands.size() != 2 ||
           layer.operands[1]->base()->prim != Prim::kConstant || !rewriter.is_sole_use(old, side) ||
-          !is_safe_scale(scale)) {
+          !is_safe_scale(*layer.operands[1], scale)) {
         continue;
       }
       const Value row =

@@ -8,12 +8,22 @@ std::optional<std::int64_t> if_known(std::int64_t value) {
   return value == kUnknown ? std::nullopt : std::optional(value);
 }
 
+void require_fit(Lowering& op, const Dim& size) {
+  if (op.node().output().dtype() == DType::kInt32 && size > INT32_MAX) {
+    fail_value("the size {} does not fit in int32; use out_type=int64", size);
+  }
+}
+
 Value vector_of(Lowering& op, Dims elements) {
+  for (const Dim& size : elements) require_fit(op, size);
   const Shape shape{std::ssize(elements)};
   return op.builder().sizes(op.node().output().dtype(), shape, std::move(elements));
 }
 
-void set_size(Lowering& op, const Dim& size) { op.set_output(0, op.builder().size(op.node().output().dtype(), size)); }
+void set_size(Lowering& op, const Dim& size) {
+  require_fit(op, size);
+  op.set_output(0, op.builder().size(op.node().output().dtype(), size));
+}
 
 void infer_shape(Inference& op) {
   op.set_output(0, {op.input(0).rank()});

@@ -10,6 +10,13 @@
 namespace headrace::runtime {
 namespace {
 
+// Binding would refuse too many axes or elements as well, but could not name the node.
+void require_possible(const Dims& shape) {
+  ir::Extents extents;
+  for (const Dim& dim : shape) extents.push_back(dim.hint());
+  [[maybe_unused]] const Shape checked(extents);
+}
+
 class SegmentLowering final : public Lowering {
  public:
   SegmentLowering(const Segment& segment, CompiledSegment& compiled)
@@ -50,7 +57,10 @@ class SegmentLowering final : public Lowering {
     return std::move(*elements);
   }
 
-  void set_output(int index, ir::Value value) override { values_[node().output(index)] = value; }
+  void set_output(int index, ir::Value value) override {
+    require_possible(value.shape());
+    values_[node().output(index)] = value;
+  }
 
   bool is_initialized(int index) override {
     const Segment::Source source = current(index);

@@ -169,3 +169,9 @@ def test_threads_share_a_session(session: tf.Session) -> None:
         sums = pool.map(lambda size: session.run(fetches, {x: np.ones(size, np.float32)})[0], sizes)
         assert list(sums) == sizes
     assert session.run(count) == len(sizes)
+
+
+def test_a_feed_that_is_no_number_names_its_tensor(session: tf.Session) -> None:
+    labels = tf.placeholder(tf.int32, name="labels")
+    with pytest.raises(TypeError, match="labels:0"):
+        session.run(labels, {labels: None})

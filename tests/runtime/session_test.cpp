@@ -80,6 +80,16 @@ TEST_P(Sessions, NewSizesBindWithoutCompiling) {
   EXPECT_EQ(total.compilations, 1);
 }
 
+TEST_P(Sessions, CheckingElementsDoesNotPinTheirNumber) {
+  const Output x = placeholder(kInt, {kUnknown});
+  const Output y = reduce_sum(apply_op("FloorDiv", {x + 6, x + 2}));
+  RunMetadata total;
+  for (const int count : {4, 5, 6}) {
+    EXPECT_EQ(session().run({y}, {{x, Tensor::zeros(kInt, {count})}}, {}, {}, &total)[0].item<int>(), count * 3);
+  }
+  EXPECT_EQ(total.compilations, 1);
+}
+
 TEST_P(Sessions, FedShapesAndRanksMayChange) {
   const Output x = placeholder(kFloat);
   const Output extents = placeholder(kInt, {kUnknown});
