@@ -19,6 +19,7 @@ add_test(NAME cuda COMMAND cuda_test --gtest_brief=1 --gtest_filter=-OnGpu*)
 add_test(NAME cuda_on_gpu COMMAND cuda_test --gtest_brief=1 --gtest_filter=OnGpu*)
 set_tests_properties(cuda_on_gpu PROPERTIES LABELS gpu SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 add_test(NAME cuda_on_stand_in COMMAND cuda_test --gtest_brief=1 --gtest_filter=OnGpu*)
+add_test(NAME ops_on_stand_in COMMAND ops_test --gtest_brief=1 --gtest_filter=*RunsOnAGpu*)
 set(stand_in LD_PRELOAD=$<TARGET_FILE:cuda_stand_in> XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
-set_tests_properties(cuda_on_stand_in PROPERTIES ENVIRONMENT "${stand_in};HEADRACE_STAND_IN_GPUS=2"
-                                                 FAIL_REGULAR_EXPRESSION SKIPPED)
+set_tests_properties(cuda_on_stand_in ops_on_stand_in PROPERTIES ENVIRONMENT "${stand_in};HEADRACE_STAND_IN_GPUS=2"
+                                                                 FAIL_REGULAR_EXPRESSION SKIPPED)
