@@ -117,6 +117,7 @@ const Request* Colocation::attainable_request(const Group& group) {
   };
   if (const Request* whole = if_attainable(*group.request)) return whole;
   if (!soft_ || group.device != kNoDevice) return nullptr;
+  if (require_gpu_ && group.request->devices.empty() && group.request->spec.device_type == "GPU") return nullptr;
 
   // A resource leaves the device that it asked for only as a last resort.
   const DeviceSpec task = task_of(group.request->spec);

@@ -28,7 +28,8 @@ struct Join {
 // group with no device is refused, so that one bad node cannot take the others down with it.
 class Colocation {
  public:
-  Colocation(DeviceTable& devices, bool soft) : devices_(devices), soft_(soft) {}
+  Colocation(DeviceTable& devices, bool soft, bool require_gpu)
+      : devices_(devices), soft_(soft), require_gpu_(require_gpu) {}
 
   // Gives the next node a group of its own.
   void add(const Node& node, const Request& request, TypeSet types);
@@ -37,18 +38,19 @@ class Colocation {
   // For colocate_with.
   Join join_named(const Node& node, const Node& anchor);
 
+  // Names the group, until it joins another.
+  int root_of(const Node& node);
   const Group& group_of(const Node& node) { return groups_[root_of(node)]; }
   // The group's request, loosened as far as needed and allowed to match a device of its types. Null if none does.
   const Request* attainable_request(const Group& group);
   void assign(const Node& node, int device);
 
  private:
-  int root_of(const Node& node);
   // Returns the refusal, or nothing.
   std::string unite(const Node& node, Group own, const Node& anchor, Group other);
 
   DeviceTable& devices_;
-  bool soft_;
+  bool soft_, require_gpu_;
   std::vector<int> parent_;
   std::vector<Group> groups_;  // Meaningful at the roots.
 };

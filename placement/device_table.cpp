@@ -6,7 +6,8 @@
 
 namespace headrace::placement {
 
-DeviceTable::DeviceTable(Machine machine) : machine_(std::move(machine)) {
+DeviceTable::DeviceTable(Machine machine, const PlacementOptions& options)
+    : machine_(std::move(machine)), map_(options.device_map) {
   for (const DeviceAttributes& device : machine_.devices) {
     auto type = std::find(type_names_.begin(), type_names_.end(), device.device_type);
     if (type == type_names_.end()) type = type_names_.insert(type, device.device_type);
@@ -15,6 +16,9 @@ DeviceTable::DeviceTable(Machine machine) : machine_(std::move(machine)) {
   }
   if (std::find(type_names_.begin(), type_names_.end(), "CPU") == type_names_.end()) {
     fail(Code::kNotFound, "No CPU devices are available in this process");
+  }
+  if (options.require_gpu && std::find(type_names_.begin(), type_names_.end(), "GPU") == type_names_.end()) {
+    fail(Code::kNotFound, "require_gpu is set, but there is no GPU ({})", machine_.gpu_absence_reason);
   }
   anywhere_ = &request("");
   for (const DeviceSpec& spec : specs_) exact_.push_back(&request(spec));
@@ -33,6 +37,13 @@ int DeviceTable::best_device(const Request& request, TypeSet types) const {
     if (has_type(device, types)) return device;
   }
   return kNoDevice;
+}
+
+const Request& DeviceTable::request_of(const Node& node) {
+  if (map_.empty()) return request(node.device());
+  const Request*& remapped = remapped_[node.device()];
+  if (remapped == nullptr) remapped = &request(map_.apply(DeviceSpec::from_string(node.device())));
+  return *remapped;
 }
 
 const Request& DeviceTable::request(const std::string& name) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/fail.h"
 #include "headrace/op_def.h"
+#include "placement/cheapest.h"
 #include "placement/colocation.h"
 #include "placement/refusals.h"
 #include "placement/reporter.h"
@@ -23,6 +25,8 @@ struct Decision {
   int device = kNoDevice;
   int consumers_device = kNoDevice;
   PlacementReason reason = PlacementReason::kDefault;
+  const Node* partner = nullptr;       // For kColocated: the member that decided, if one did.
+  const std::string* cause = nullptr;  // For kFellBack.
   bool request_overruled = false;
   bool colocation_dropped = false;
 };
@@ -37,6 +41,12 @@ bool takes_by_reference(const Node& node, int index) {
   return input.dtype() == DType::kResource || (input.is_ref() && input_def(node, index).is_ref);
 }
 
+// True for a control dependency that one of the node's inputs has too. TensorFlow leaves such an edge out.
+bool is_implied(const Node& earlier, const Node& node) {
+  return std::ranges::any_of(node.inputs(),
+                             [&](Output input) { return std::ranges::count(input.node->control_inputs(), &earlier); });
+}
+
 bool allows(const Request& request, int device) {
   return std::find(request.devices.begin(), request.devices.end(), device) != request.devices.end();
 }
@@ -47,9 +57,11 @@ struct Placer::State {
   State(Graph graph, Machine machine, const ConfigProto& config)
       : graph(std::move(graph)),
         soft(config.allow_soft_placement.value_or(true)),
-        devices(std::move(machine)),
-        colocation(devices, soft),
-        reporter(config) {}
+        devices(std::move(machine), config.placement_options),
+        colocation(devices, soft, config.placement_options.require_gpu),
+        reporter(config) {
+    if (config.placement_options.cost_based) data_flow.emplace();
+  }
 
   void place_new_nodes() {
     const std::vector<Node*> nodes = graph.nodes(static_cast<int>(decisions.size()));
@@ -61,6 +73,11 @@ struct Placer::State {
     for (std::size_t i = 0; i < nodes.size(); ++i) admit(*nodes[i], types[i]);
     for (const Node* node : nodes) join_producers(*node);
     for (const Node* node : nodes) join_named_groups(*node);
+    if (data_flow) {
+      data_flow->extend(nodes);
+      cheapest =
+          cheapest_devices(nodes, *data_flow, colocation, devices, [&](auto& node) { return !is_blocked(node); });
+    }
     for (const Node* node : nodes) {
       if (!is_generator(*node)) choose_device(*node);
     }
@@ -73,7 +90,7 @@ struct Placer::State {
   void admit(const Node& node, TypeSet types) {
     Decision& decision = decisions.emplace_back();
     try {
-      decision.request = &devices.request(node.device());
+      decision.request = &devices.request_of(node);
     } catch (const ValueError& malformed) {
       block(node, malformed.what());
     }
@@ -133,7 +150,9 @@ struct Placer::State {
       common = common == kNoDevice || common == device ? device : kSeveralDevices;
     };
     for (const Output& input : consumer.inputs()) attract(*input.node);
-    for (const Node* input : consumer.control_inputs()) attract(*input);
+    for (const Node* input : consumer.control_inputs()) {
+      if (is_generator(*input) && !is_implied(*input, consumer)) attract(*input);
+    }
   }
 
   void choose_device(const Node& node) {
@@ -143,7 +162,9 @@ struct Placer::State {
     if (attainable == nullptr) return block(node, no_device(node, group, devices));
 
     Decision& decision = decisions[node.id()];
-    const int best = devices.best_device(*attainable, group.types);
+    const auto by_cost = cheapest.find(colocation.root_of(node));
+    const bool is_by_cost = by_cost != cheapest.end() && allows(*attainable, by_cost->second);
+    const int best = is_by_cost ? by_cost->second : devices.best_device(*attainable, group.types);
     const int neighbour = neighbours_device(node);
     const bool follows = neighbour >= 0 && allows(*attainable, neighbour) && devices.has_type(neighbour, group.types);
     decision.device = follows ? neighbour : best;
@@ -153,11 +174,15 @@ struct Placer::State {
     reporter.log_node(node, device);
     if (const auto cause = cause_of_fallback(decision, group)) {
       decision.reason = PlacementReason::kFellBack;
+      decision.cause = &*causes.insert(*cause).first;
       reporter.count_fallback(node, device, *cause);
     } else if (decision.device != best) {
       decision.reason = is_generator(node) ? PlacementReason::kWithConsumers : PlacementReason::kWithInput;
+    } else if (is_by_cost) {
+      decision.reason = PlacementReason::kCheapest;
     } else {
       decision.reason = reason_for_best(node, decision, group);
+      decision.partner = group.types == devices.all_types() || group.limiter == &node ? group.requester : group.limiter;
     }
   }
 
@@ -174,8 +199,7 @@ struct Placer::State {
     if (!unmet && !decision.colocation_dropped) return std::nullopt;
     if (unmet && request.devices.empty()) return absence_of(request, devices);
     if (unmet && devices.best_device(request, group.types) == kNoDevice) {
-      return fmt::format("there is no {} kernel for {}", devices.machine().devices[request.devices[0]].device_type,
-                         kernel_signature(*group.limiter));
+      return missing_kernel_clause(request, *group.limiter, devices);
     }
     return "nodes that should share a device need different ones";
   }
@@ -215,9 +239,29 @@ struct Placer::State {
 
   const Decision& decision_for(const Node& node) const {
     if (node.id() >= std::ssize(decisions)) fail(Code::kInternal, "Node '{}' has not been placed yet", node.name());
-    const Node* const only[] = {&node};
-    require_devices(only);
     return decisions[node.id()];
+  }
+
+  std::string explanation(const Node& node, const Decision& decision) const {
+    switch (decision.reason) {
+      case PlacementReason::kRequested:
+        return "it asks for " + decision.request->name;
+      case PlacementReason::kColocated:
+        return decision.partner == &node ? "it shares a device with its group"
+                                         : fmt::format("it shares a device with '{}'", decision.partner->name());
+      case PlacementReason::kLacksKernel:
+        return missing_kernel_clause(*decision.request, node, devices);
+      case PlacementReason::kWithInput:
+        return fmt::format("it needs only the shape of '{}'", node.inputs()[0].name());
+      case PlacementReason::kWithConsumers:
+        return "all that use it are there";
+      case PlacementReason::kCheapest:
+        return "the estimated time is least there";
+      case PlacementReason::kFellBack:
+        return "it fell back because " + *decision.cause;
+      default:
+        return "that is the default device";
+    }
   }
 
   Graph graph;
@@ -227,6 +271,9 @@ struct Placer::State {
   Reporter reporter;
   std::vector<Decision> decisions;                // By node id.
   std::unordered_map<int, std::string> refusals;  // By node id.
+  std::unordered_set<std::string> causes;
+  std::optional<DataFlow> data_flow;      // Only if placement is by cost, as is the next.
+  std::unordered_map<int, int> cheapest;  // For the newest nodes: devices, by the root of a group.
   // For a colocation name that belongs to no node yet: the first node that gave it.
   std::unordered_map<std::string, const Node*> first_to_name;
 };
@@ -245,8 +292,22 @@ void Placer::place(std::span<const Node* const> needed) {
   state_->require_devices(needed);
 }
 
-int Placer::device_of(const Node& node) const { return state_->decision_for(node).device; }
+int Placer::device_of(const Node& node) const {
+  const Node* const only[] = {&node};
+  state_->require_devices(only);
+  return state_->decision_for(node).device;
+}
 
-PlacementReason Placer::reason_of(const Node& node) const { return state_->decision_for(node).reason; }
+NodePlacement Placer::explain(const Node& node) const {
+  const Decision& decision = state_->decision_for(node);
+  if (state_->is_blocked(node)) return {&node, "", PlacementReason::kRefused, state_->refusals.at(node.id())};
+  std::string explanation = state_->explanation(node, decision);
+  if (decision.request->name != state_->devices.request(node.device()).name) {
+    explanation += fmt::format(" (device_map turned '{}' into '{}')", node.device(), decision.request->name);
+  }
+  return {&node, machine().devices[decision.device].name, decision.reason, std::move(explanation)};
+}
+
+const Machine& Placer::machine() const { return state_->devices.machine(); }
 
 }  // namespace headrace

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "headrace/config.h"
-#include "headrace/graph.h"
+#include "headrace/placement.h"
 
 namespace headrace {
 
@@ -18,21 +17,10 @@ struct Machine {
   std::function<bool(const Node&, std::string_view device_type)> has_kernel;
 };
 
-// Why a node is where it is.
-enum class PlacementReason {
-  kDefault,        // The best device: nothing asked for another.
-  kRequested,      // Its own request.
-  kColocated,      // It shares a device with a variable that it writes, or through colocate_with.
-  kLacksKernel,    // The best device that has a kernel for it.
-  kWithInput,      // It needs only its input's shape.
-  kWithConsumers,  // It has no inputs, and all that use it are there.
-  kFellBack,       // Its request or its colocation could not be met.
-};
-
 // Assigns a growing graph's nodes to devices. Not thread-safe.
 class Placer {
  public:
-  // Logs the device mapping, if the config asks for the log.
+  // Logs the device mapping, if the config asks for the log. Throws if the machine lacks a CPU, or a required GPU.
   Placer(Graph graph, Machine machine, const ConfigProto& config);
   ~Placer();
 
@@ -41,7 +29,9 @@ class Placer {
   void place(std::span<const Node* const> needed);
   // An index into the machine's devices, which never changes. Throws for a node that has no device.
   int device_of(const Node& node) const;
-  PlacementReason reason_of(const Node& node) const;
+  // Also for a node that has no device.
+  NodePlacement explain(const Node& node) const;
+  const Machine& machine() const;
 
  private:
   struct State;

@@ -28,6 +28,12 @@ std::string type_attributes(const Node& node) {
   return list;
 }
 
+// The op and its type attributes: "Cast (DstT=int32, SrcT=float32)".
+std::string kernel_signature(const Node& node) {
+  const std::string types = type_attributes(node);
+  return types.empty() ? node.op().name : fmt::format("{} ({})", node.op().name, types);
+}
+
 bool wants_absent_gpu(const Request& request, const DeviceTable& devices) {
   const auto& types = devices.type_names();
   return request.spec.device_type == "GPU" && std::find(types.begin(), types.end(), "GPU") == types.end();
@@ -37,7 +43,7 @@ std::string missing_device(const Node& node, const Group& group, const DeviceTab
   const Request& request = *group.request;
   const std::string own_request = canonical_device_name(node.device());
   std::string text =
-      own_request == request.name
+      own_request == request.name || group.requester == &node
           ? fmt::format(
                 "node {} was explicitly assigned to {} but available devices are [ {} ]. Make sure the device "
                 "specification refers to a valid device.",
@@ -106,9 +112,9 @@ std::string absence_of(const Request& request, const DeviceTable& devices) {
   return reason.empty() ? "there is no GPU" : fmt::format("there is no GPU ({})", reason);
 }
 
-std::string kernel_signature(const Node& node) {
-  const std::string types = type_attributes(node);
-  return types.empty() ? node.op().name : fmt::format("{} ({})", node.op().name, types);
+std::string missing_kernel_clause(const Request& request, const Node& node, const DeviceTable& devices) {
+  return fmt::format("there is no {} kernel for {}", devices.machine().devices[request.devices.front()].device_type,
+                     kernel_signature(node));
 }
 
 }  // namespace headrace::placement

@@ -17,7 +17,7 @@ std::string resources_apart(const Group& own, const Group& other);
 
 // Why no device matches the request, as a clause.
 std::string absence_of(const Request& request, const DeviceTable& devices);
-// The op and its type attributes: "Cast (DstT=int32, SrcT=float32)".
-std::string kernel_signature(const Node& node);
+// Why the node cannot run on the best device that matches the request, as a clause.
+std::string missing_kernel_clause(const Request& request, const Node& node, const DeviceTable& devices);
 
 }  // namespace headrace::placement

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "headrace/op_def.h"
+#include "placement/device_name.h"
 
 namespace headrace::placement {
 namespace {
@@ -45,7 +46,7 @@ void Reporter::remark(const std::string& text) {
 void Reporter::count_fallback(const Node& node, const DeviceAttributes& device, const std::string& cause) {
   if (reported_causes_.contains(cause)) return;
   if (fallbacks_by_cause_.empty()) {
-    first_fallback_ = fmt::format("'{}' runs on {}", node.name(), device.name.substr(device.name.rfind('/')));
+    first_fallback_ = fmt::format("'{}' runs on {}", node.name(), short_device_name(device.name));
   }
   ++fallbacks_by_cause_[cause];
 }

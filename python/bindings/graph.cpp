@@ -136,6 +136,8 @@ void bind_graph(nb::module_& module) {
   define(module, "control_dependencies", control_scope);
   define(
       module, "colocate_with", +[](Node* node, bool alone) { return hold(colocate_with(*node, alone)); });
+  define(
+      module, "colocate_with_nothing", +[](const Graph& graph) { return hold(colocate_with(std::nullopt, graph)); });
 }
 
 }  // namespace headrace::python

@@ -46,4 +46,5 @@ NB_MODULE(_core, module) {
   bind_training(module);
   bind_control_flow(module);
   bind_session(module);
+  bind_placement(module);
 }

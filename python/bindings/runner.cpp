@@ -1,6 +1,7 @@
 #include "runner.h"
 
 #include "arrays.h"
+#include "headrace/placement.h"
 #include "module.h"
 
 namespace headrace::python {
@@ -179,6 +180,18 @@ void Runner::close() {
   const auto forgotten = std::exchange(prepared_, {});
   latest_.reset();
   spare_.reset();
+}
+
+PlacementReport Runner::placement(const std::vector<Output>& fetches, const std::vector<Output>& feeds,
+                                  const std::vector<Node*>& targets) {
+  std::optional<PlacementReport> report;
+  try {
+    without_gil([&] { report = session_->placement(fetches, feeds, targets); });
+  } catch (const Error& error) {
+    raise(error);
+  }
+  output_.flush();
+  return std::move(*report);
 }
 
 void Runner::raise(const Error& error) {

@@ -10,6 +10,9 @@
 
 namespace headrace::python {
 
+// From a tf.ConfigProto, or None.
+ConfigProto config_of(nb::handle message);
+
 // The base of tf.Session. It remembers runs by the identity of their arguments, and leaves new arguments and unusual
 // feed values to the subclass's _resolve, _flat_feeds and _feed_array. The GIL guards its members.
 class Runner {
@@ -18,6 +21,8 @@ class Runner {
 
   // `feeds` is null, None or a mapping.
   nb::object run(nb::handle self, nb::handle fetches, nb::handle feeds, std::int64_t timeout_in_ms);
+  PlacementReport placement(const std::vector<Output>& fetches, const std::vector<Output>& feeds,
+                            const std::vector<Node*>& targets);
   void close();
   bool closed() const { return closed_; }
   const Session& session() const { return *session_; }

@@ -16,24 +16,6 @@ void read_field(nb::handle message, const char* field, std::optional<bool>& valu
   if (nb::cast<bool>(message.attr("HasField")(field))) read_field(message, field, value.emplace());
 }
 
-ConfigProto config_of(nb::handle message) {
-  ConfigProto config;
-  if (message.is_none()) return config;
-  read_field(message, "device_count", config.device_count);
-  read_field(message, "intra_op_parallelism_threads", config.intra_op_parallelism_threads);
-  read_field(message, "allow_soft_placement", config.allow_soft_placement);
-  read_field(message, "log_device_placement", config.log_device_placement);
-  read_field(message, "operation_timeout_in_ms", config.operation_timeout_in_ms);
-  const nb::object gpu = message.attr("gpu_options"), compiler = message.attr("compiler_options");
-  read_field(gpu, "per_process_gpu_memory_fraction", config.gpu_options.per_process_gpu_memory_fraction);
-  read_field(gpu, "allow_growth", config.gpu_options.allow_growth);
-  read_field(gpu, "visible_device_list", config.gpu_options.visible_device_list);
-  read_field(gpu, "allow_tf32", config.gpu_options.allow_tf32);
-  read_field(compiler, "disabled_passes", config.compiler_options.disabled_passes);
-  read_field(compiler, "printed_passes", config.compiler_options.printed_passes);
-  return config;
-}
-
 // run(fetches), run(fetches, feeds) and run(fetches, feed_dict=feeds) never enter Python code or nanobind's dispatcher.
 // The subclass's _run takes every other form.
 PyObject* run(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
@@ -60,10 +42,33 @@ PyMethodDef run_definition{"run", reinterpret_cast<PyCFunction>(reinterpret_cast
 
 }  // namespace
 
+ConfigProto config_of(nb::handle message) {
+  ConfigProto config;
+  if (message.is_none()) return config;
+  read_field(message, "device_count", config.device_count);
+  read_field(message, "intra_op_parallelism_threads", config.intra_op_parallelism_threads);
+  read_field(message, "allow_soft_placement", config.allow_soft_placement);
+  read_field(message, "log_device_placement", config.log_device_placement);
+  read_field(message, "operation_timeout_in_ms", config.operation_timeout_in_ms);
+  const nb::object gpu = message.attr("gpu_options"), compiler = message.attr("compiler_options");
+  read_field(gpu, "per_process_gpu_memory_fraction", config.gpu_options.per_process_gpu_memory_fraction);
+  read_field(gpu, "allow_growth", config.gpu_options.allow_growth);
+  read_field(gpu, "visible_device_list", config.gpu_options.visible_device_list);
+  read_field(gpu, "allow_tf32", config.gpu_options.allow_tf32);
+  read_field(compiler, "disabled_passes", config.compiler_options.disabled_passes);
+  read_field(compiler, "printed_passes", config.compiler_options.printed_passes);
+  const nb::object placement = message.attr("placement_options");
+  read_field(placement, "require_gpu", config.placement_options.require_gpu);
+  read_field(placement, "device_map", config.placement_options.device_map);
+  read_field(placement, "cost_based", config.placement_options.cost_based);
+  return config;
+}
+
 void bind_session(nb::module_& module) {
   nb::class_<DeviceAttributes>(module, "DeviceAttributes")
       .def_ro("name", &DeviceAttributes::name)
       .def_ro("device_type", &DeviceAttributes::device_type)
+      .def_ro("memory_limit", &DeviceAttributes::memory_limit)
       .def_ro("memory_limit_bytes", &DeviceAttributes::memory_limit)
       .def_ro("physical_device_desc", &DeviceAttributes::physical_device_desc)
       .def("__repr__", [](const DeviceAttributes& device) {

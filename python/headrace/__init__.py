@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from headrace import _core, dtypes, errors, math, nn, queue, random, raw_ops, train
+from headrace import _core, dtypes, errors, math, nn, queue, random, raw_ops, test, train
 from headrace._arrays import *
 from headrace._control_flow import *
+from headrace._devices import *
 from headrace._gradients import *
 from headrace._graph import *
+from headrace._placement import *
 from headrace._session import *
 from headrace._shapes import *
 from headrace._sparse import *
@@ -25,7 +27,7 @@ __version__ = VERSION = "1.14.0"
 
 def __getattr__(name: str) -> Any:
     """Imports protobuf only for a program that uses a message."""
-    if name in ("CompilerOptions", "ConfigProto", "GPUOptions", "RunOptions"):
+    if name in ("CompilerOptions", "ConfigProto", "GPUOptions", "PlacementOptions", "RunOptions"):
         from headrace import _protos
 
         return getattr(_protos, name)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from headrace import _core
+from headrace._devices import DeviceSpec, name_of
 from headrace._operators import Operators
 from headrace._shapes import TensorShape
 from headrace.dtypes import DType, as_dtype
@@ -20,6 +21,7 @@ __all__ = [
 ]  # fmt: skip
 
 Scope = contextlib.AbstractContextManager[Any]
+DeviceRequest = str | DeviceSpec | Callable[[Any], str | DeviceSpec] | None
 
 
 class GraphKeys:
@@ -206,14 +208,17 @@ class Graph(_core.GraphHandle):  # type: ignore[misc]
             yield scope and f"{scope}/"
 
     @contextlib.contextmanager
-    def device(self, device_name_or_function: str | Callable[[Any], str | None] | None) -> Iterator[None]:
+    def device(self, device_name_or_function: DeviceRequest) -> Iterator[None]:
         """Requests a device. A function gets each new op's name, type, device and inputs, and returns the request."""
-        request: Any = device_name_or_function
+        request = name_of(device_name_or_function)
 
         def ask(name: str, kind: str, device: str, inputs: list[Tensor]) -> Any:
             node_def = SimpleNamespace(name=name, op=kind, device=device)
             op = SimpleNamespace(name=name, type=kind, device=device, inputs=inputs, graph=self, node_def=node_def)
-            return request(op)
+            chosen = name_of(request(op))
+            if not isinstance(chosen, str):
+                raise TypeError(f"A device function must return a string or a DeviceSpec, but got {chosen!r}")
+            return chosen
 
         with contextlib.closing(_core.device(self, ask if callable(request) else request)):
             yield
@@ -226,7 +231,14 @@ class Graph(_core.GraphHandle):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> Iterator[None]:
-        with contextlib.closing(_core.colocate_with(self._op_of(op), ignore_existing)):
+        """New ops share `op`'s device. None, with `ignore_existing`, ends the enclosing colocation instead."""
+        if op is not None:
+            scope = _core.colocate_with(self._op_of(op), ignore_existing)
+        elif ignore_existing:
+            scope = _core.colocate_with_nothing(self)
+        else:
+            raise ValueError("colocate_with(None) needs ignore_existing=True")
+        with contextlib.closing(scope):
             yield
 
     def _op_of(self, item: Any) -> Operation:
@@ -281,7 +293,7 @@ def name_scope(name: str | None, default_name: str | None = None, values: Iterab
         yield scope
 
 
-def device(device_name_or_function: str | Callable[[Any], str | None] | None) -> Scope:
+def device(device_name_or_function: DeviceRequest) -> Scope:
     return get_default_graph().device(device_name_or_function)
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace import _core, _nest
 from headrace._graph import Graph, Operation, Tensor, default_sessions, get_default_graph
+from headrace._placement import PlacementReport
 from headrace._sparse import IndexedSlices
 from headrace._values import dense_array
 
@@ -28,7 +30,8 @@ class Session(_core.Runner):  # type: ignore[misc]
             raise TypeError(f"graph must be a tf.Graph, but got {type(graph)}")
         self.graph = graph or get_default_graph()
         self._entered: list[contextlib.ExitStack] = []
-        super().__init__(self.graph, _message(config, "config", "ConfigProto"))
+        self._config = copy.deepcopy(_message(config, "config", "ConfigProto"))
+        super().__init__(self.graph, self._config)
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Session]:
@@ -54,6 +57,18 @@ class Session(_core.Runner):  # type: ignore[misc]
             return self.run(fetches, dict(zip(keys, values, strict=True)), **options)
 
         return call
+
+    def placement(
+        self, fetches: Any = (), feed_list: Iterable[Any] = (), *, cpus: int | None = None, gpus: int | None = None
+    ) -> PlacementReport:
+        """Where operations run and why, and what is copied: in a run of `fetches`, or by default in the whole graph.
+
+        With `cpus` or `gpus`, the answer is for a new session with this config on a machine that has so many.
+        """
+        run = self._resolve(_nest.flatten(fetches), list(feed_list))[:3]
+        if cpus is None and gpus is None:
+            return PlacementReport(_core.placement(self, *run))
+        return PlacementReport(_core.place(self.graph, 1 if cpus is None else cpus, gpus or 0, self._config, *run))
 
     def __enter__(self) -> Session:
         self._become_default(with_graph=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from headrace import _core, _nest
+from headrace._devices import replica_device_setter as replica_device_setter
 from headrace._graph import Graph, GraphKeys, Operation, get_default_graph
 from headrace._values import refuse
 from headrace._variables import Variable

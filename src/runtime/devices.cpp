@@ -8,6 +8,7 @@
 #include <charconv>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "core/fail.h"
 #include "headrace/kernel.h"
@@ -17,7 +18,7 @@
 namespace headrace::runtime {
 namespace {
 
-constexpr int kMaxCpuDevices = 1024;
+constexpr int kMaxDevices = 1024;
 // What TensorFlow reports for a CPU device. It limits nothing.
 constexpr std::int64_t kCpuMemoryLimit = std::int64_t{256} << 20;
 
@@ -28,15 +29,24 @@ struct CudaModule {
   std::string absence_reason;
 };
 
-CudaModule load_cuda_module() {
+std::string cuda_module_path() {
   Dl_info library{};
-  std::string path = dladdr(&substitute, &library) != 0 ? library.dli_fname : "";
-  path = path.substr(0, path.rfind('/') + 1) + "libheadrace_cuda.so";
-  if (access(path.c_str(), F_OK) != 0) return {nullptr, "this build has no CUDA support"};
-  void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const std::string path = dladdr(&substitute, &library) != 0 ? library.dli_fname : "";
+  return path.substr(0, path.rfind('/') + 1) + "libheadrace_cuda.so";
+}
+
+CudaModule load_cuda_module() {
+  if (!is_built_with_cuda()) return {nullptr, "this build has no CUDA support"};
+  void* module = dlopen(cuda_module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = module != nullptr ? dlsym(module, "headrace_cuda_platform") : nullptr;
   if (entry == nullptr) return {nullptr, fmt::format("the CUDA backend could not be loaded ({})", dlerror())};
   return {reinterpret_cast<decltype(&headrace_cuda_platform)>(entry)(), {}};
+}
+
+CudaModule gpu_platform() {
+  if (Platform* platform = substitute) return {platform};
+  static const CudaModule cuda = load_cuda_module();
+  return cuda;
 }
 
 std::vector<int> visible_ordinals(std::string_view list, int present) {
@@ -47,11 +57,15 @@ std::vector<int> visible_ordinals(std::string_view list, int present) {
     while (begin < end && list[begin] == ' ') ++begin;
     int ordinal = -1;
     const auto parsed = std::from_chars(list.data() + begin, list.data() + end, ordinal);
-    if (parsed.ptr != list.data() + end || ordinal < 0 || ordinal >= present) {
-      fail(Code::kInvalidArgument, "visible_device_list '{}' must list GPU numbers from 0 to {}", list, present - 1);
+    if (parsed.ec != std::errc() || parsed.ptr != list.data() + end) {
+      fail(Code::kInvalidArgument, "Could not parse entry in 'visible_device_list': '{}'", list);
+    }
+    if (ordinal < 0 || ordinal >= present) {
+      fail(Code::kInvalidArgument, "'visible_device_list' listed an invalid GPU id '{}': they go from 0 to {}", ordinal,
+           present - 1);
     }
     if (std::count(ordinals.begin(), ordinals.end(), ordinal) != 0) {
-      fail(Code::kInvalidArgument, "visible_device_list '{}' has GPU {} twice", list, ordinal);
+      fail(Code::kInvalidArgument, "visible_device_list contained a duplicate entry: {}", list);
     }
     ordinals.push_back(ordinal);
     begin = end + 1;
@@ -79,6 +93,26 @@ bool has_kernel(const Node& node, std::string_view device_type) {
 
 void substitute_platform(Platform* platform) { substitute = platform; }
 
+std::vector<GpuDescription> present_gpus() {
+  Platform* platform = gpu_platform().platform;
+  return platform != nullptr ? platform->gpus() : std::vector<GpuDescription>();
+}
+
+Machine imagine(const DescribedMachine& described, const ConfigProto& config) {
+  if (described.cpus < 1 || described.gpus < 0 || std::max(described.cpus, described.gpus) > kMaxDevices) {
+    fail_value("a machine has 1 to {0} CPU devices and 0 to {0} GPUs, not {1} and {2}", kMaxDevices, described.cpus,
+               described.gpus);
+  }
+  ConfigProto cpus_only{.device_count = config.device_count};
+  cpus_only.device_count.try_emplace("CPU", described.cpus);
+  const int gpu_limit = std::exchange(cpus_only.device_count.try_emplace("GPU", described.gpus).first->second, 0);
+  Machine machine = Devices(cpus_only).machine();
+  if (described.gpus == 0) machine.gpu_absence_reason = "the described machine has none";
+  for (int i = 0; i < std::min(described.gpus, gpu_limit); ++i)
+    machine.devices.push_back({device_name("GPU", i), "GPU"});
+  return machine;
+}
+
 Devices::Devices(const ConfigProto& config) : options_(config.gpu_options) {
   int gpu_limit = std::numeric_limits<int>::max();
   for (const auto& [type, count] : config.device_count) {
@@ -86,8 +120,9 @@ Devices::Devices(const ConfigProto& config) : options_(config.gpu_options) {
     if (type == "CPU") cpu_count_ = count;
     if (type == "GPU") gpu_limit = count;
   }
-  if (cpu_count_ < 1 || cpu_count_ > kMaxCpuDevices) {
-    fail(Code::kInvalidArgument, "device_count for CPU must be from 1 to {}, not {}", kMaxCpuDevices, cpu_count_);
+  if (cpu_count_ == 0) fail(Code::kNotFound, "No CPU devices are available in this process: device_count allows none");
+  if (cpu_count_ > kMaxDevices) {
+    fail(Code::kInvalidArgument, "device_count for CPU must be from 1 to {}, not {}", kMaxDevices, cpu_count_);
   }
   if (const double share = options_.per_process_gpu_memory_fraction; !(share >= 0 && share <= 1)) {
     fail(Code::kInvalidArgument, "per_process_gpu_memory_fraction must be from 0 to 1, not {}", share);
@@ -102,13 +137,10 @@ Devices::Devices(const ConfigProto& config) : options_(config.gpu_options) {
 }
 
 void Devices::add_gpus(int limit) {
-  platform_ = substitute;
-  if (platform_ == nullptr) {
-    static const CudaModule cuda = load_cuda_module();
-    platform_ = cuda.platform;
-    machine_.gpu_absence_reason = cuda.absence_reason;
-    if (platform_ == nullptr) return;
-  }
+  const CudaModule module = gpu_platform();
+  platform_ = module.platform;
+  machine_.gpu_absence_reason = module.absence_reason;
+  if (platform_ == nullptr) return;
   const std::vector<GpuDescription>& present = platform_->gpus();
   if (present.empty()) {
     machine_.gpu_absence_reason = platform_->absence_reason();
@@ -135,3 +167,5 @@ Gpu& Devices::gpu(Location location) {
 }
 
 }  // namespace headrace::runtime
+
+bool headrace::is_built_with_cuda() { return access(runtime::cuda_module_path().c_str(), F_OK) == 0; }

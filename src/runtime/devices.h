@@ -8,7 +8,8 @@
 
 namespace headrace {
 class Platform;
-}
+struct GpuDescription;
+}  // namespace headrace
 
 namespace headrace::runtime {
 
@@ -26,6 +27,12 @@ bool has_kernel(const Node& node, std::string_view device_type);
 
 // Makes new sessions use `platform` in place of CUDA, or CUDA again if it is null. For tests.
 void substitute_platform(Platform* platform);
+
+// Every GPU that a session could use.
+std::vector<GpuDescription> present_gpus();
+
+// The devices that a session with this config would have on another machine.
+Machine imagine(const DescribedMachine& machine, const ConfigProto& config);
 
 // The devices of one session. Safe from many threads.
 class Devices {

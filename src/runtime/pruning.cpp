@@ -33,6 +33,24 @@ bool writes_input(const Node& node, int index) {
   return node.inputs()[index].is_ref() && !node.op().has(kInspectsVariable) && input_def(node, index).is_ref;
 }
 
+void require_members(const Graph& graph, std::span<const Output> feeds, std::span<const Output> fetches,
+                     std::span<Node* const> targets) {
+  const auto require_node = [&](const Node* node, std::string_view role) {
+    if (node == nullptr) fail_value("a {} is null", role);
+    if (node->graph() != graph)
+      fail_value("the {} '{}' belongs to another graph than the session's", role, node->name());
+  };
+  const auto require_output = [&](Output output, std::string_view role) {
+    require_node(output.node, role);
+    if (output.index < 0 || output.index >= output.node->output_count()) {
+      fail_value("the {} '{}' has no output {}", role, output.node->name(), output.index);
+    }
+  };
+  for (const Output feed : feeds) require_output(feed, "feed");
+  for (const Output fetch : fetches) require_output(fetch, "fetch");
+  for (const Node* target : targets) require_node(target, "target");
+}
+
 // Walks back from the fetches, and then tells each If and While what its blocks take from outside.
 class PrunedGraph::Search {
  public:

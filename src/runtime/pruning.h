@@ -20,6 +20,10 @@ struct ControlBlocks {
 // True if the node writes the variable behind this input.
 bool writes_input(const Node& node, int index);
 
+// Throws ValueError unless they are all of the graph.
+void require_members(const Graph& graph, std::span<const Output> feeds, std::span<const Output> fetches,
+                     std::span<Node* const> targets);
+
 // What a run needs of one If or While, nested blocks included.
 struct ControlUse {
   struct Capture {

@@ -7,6 +7,7 @@
 #include "runtime/frame.h"
 #include "runtime/inspection.h"
 #include "runtime/lru_cache.h"
+#include "runtime/placement_queries.h"
 #include "runtime/pruning.h"
 #include "runtime/run.h"
 
@@ -88,6 +89,11 @@ class SessionState : public std::enable_shared_from_this<SessionState> {
 
   std::shared_ptr<CallableState> callable(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
                                           const std::vector<Node*>& targets);
+  PlacementReport placement(const std::vector<Output>& fetches, const std::vector<Output>& feeds,
+                            const std::vector<Node*>& targets) {
+    const std::lock_guard lock(placer_mutex_);
+    return runtime::report_placement(graph, placer_, fetches, feeds, targets);
+  }
   void close();
   void drop_plan(const CallableState& callable) {
     const std::lock_guard lock(plans_mutex_);
@@ -97,8 +103,6 @@ class SessionState : public std::enable_shared_from_this<SessionState> {
   const Graph graph;
 
  private:
-  void require_member(const Node* node, std::string_view role) const;
-  runtime::Port port(Output output, std::string_view role) const;
   runtime::Plan plan(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
                      const std::vector<Node*>& targets, runtime::Environment& environment);
 
@@ -153,25 +157,12 @@ class CallableState {
   FramePool* frames = nullptr;  // Valid during a Visit that is admitted.
 };
 
-void SessionState::require_member(const Node* node, std::string_view role) const {
-  if (node == nullptr) fail_value("a {} is null", role);
-  if (node->graph() != graph) fail_value("the {} '{}' belongs to another graph than the session's", role, node->name());
-}
-
-runtime::Port SessionState::port(Output output, std::string_view role) const {
-  require_member(output.node, role);
-  if (output.index < 0 || output.index >= output.node->output_count()) {
-    fail_value("the {} '{}' has no output {}", role, output.node->name(), output.index);
-  }
-  return {output};
-}
-
 runtime::Plan SessionState::plan(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
                                  const std::vector<Node*>& targets, runtime::Environment& environment) {
+  runtime::require_members(graph, feeds, fetches, targets);
   runtime::PlanRequest request{.targets = {targets.begin(), targets.end()}};
-  for (const Output& feed : feeds) request.inputs.push_back(port(feed, "feed"));
-  for (const Output& fetch : fetches) request.results.push_back(port(fetch, "fetch"));
-  for (const Node* target : targets) require_member(target, "target");
+  for (const Output& feed : feeds) request.inputs.push_back({feed});
+  for (const Output& fetch : fetches) request.results.push_back({fetch});
   const auto pruned = std::make_shared<runtime::PrunedGraph>(feeds, fetches, targets);
   {
     const std::lock_guard lock(placer_mutex_);
@@ -317,6 +308,11 @@ const Graph& Session::graph() const { return state_of(state_).graph; }
 
 std::vector<DeviceAttributes> Session::list_devices() const {
   return SessionState::Visit(state_of(state_)).environment().devices.machine().devices;
+}
+
+PlacementReport Session::placement(const std::vector<Output>& fetches, const std::vector<Output>& feeds,
+                                   const std::vector<Node*>& targets) const {
+  return state_of(state_).placement(fetches, feeds, targets);
 }
 
 void Session::close() {

@@ -1,1 +1,1 @@
-headrace_test(placement)
+headrace_test(placement headrace_test_support)

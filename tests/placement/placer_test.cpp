@@ -65,7 +65,7 @@ class Placement : public testing::Test {
 
   PlacementReason why(const Node* node) {
     place({node});
-    return placer_->reason_of(*node);
+    return placer_->explain(*node).reason;
   }
 
   std::string refusal(const std::vector<const Node*>& needed) {

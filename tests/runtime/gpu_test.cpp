@@ -18,13 +18,17 @@ TEST_F(TwoGpus, TheConfigChoosesTheDevices) {
   EXPECT_EQ(Session(graph).list_devices().size(), 3);
   EXPECT_EQ(Session(graph, {.device_count = {{"CPU", 2}, {"GPU", 0}}}).list_devices().back().name,
             "/job:localhost/replica:0/task:0/device:CPU:1");
-  const auto devices = Session(graph, {.device_count = {{"GPU", 1}}, .gpu_options = {.visible_device_list = "1,0"}}).list_devices();
+  const auto devices =
+      Session(graph, {.device_count = {{"GPU", 1}}, .gpu_options = {.visible_device_list = "1,0"}}).list_devices();
   ASSERT_EQ(devices.size(), 2);
-  EXPECT_EQ(devices[1].physical_device_desc, "device: 1, name: Fake GPU, pci bus id: 0000:02:00.0, compute capability: 9.0");
+  EXPECT_EQ(devices[1].physical_device_desc,
+            "device: 1, name: Fake GPU, pci bus id: 0000:02:00.0, compute capability: 9.0");
   for (const char* list : {"2", "0,0", "0,", "x", "-1"}) {
-    EXPECT_FAILS(Session(graph, {.gpu_options = {.visible_device_list = list}}), kInvalidArgument, "visible_device_list");
+    EXPECT_FAILS(Session(graph, {.gpu_options = {.visible_device_list = list}}), kInvalidArgument,
+                 "visible_device_list");
   }
-  EXPECT_FAILS(Session(graph, {.device_count = {{"CPU", 0}}}), kInvalidArgument, "device_count");
+  EXPECT_FAILS(Session(graph, {.device_count = {{"CPU", 0}}}), kNotFound,
+               "No CPU devices are available in this process");
 }
 
 TEST_F(TwoGpus, ATensorCrossesEachBoundaryOnce) {
@@ -101,7 +105,8 @@ TEST_F(TwoGpus, ACaptureIsDroppedWhenItsMemoryMoves) {
   };
   expect_recapture(1024, 1);
   // The write finds a snapshot alive, and so moves the variable.
-  EXPECT_EQ(numbers({later(constant(1.0F)) * reduce_sum(w * later(constant(1.0F)))}, {}, {w.assign(w * 2).node}), Floats{16});
+  EXPECT_EQ(numbers({later(constant(1.0F)) * reduce_sum(w * later(constant(1.0F)))}, {}, {w.assign(w * 2).node}),
+            Floats{16});
   expect_recapture(16384, 2);
   session().run(matmul(matmul(big, big), big), {{big, Tensor::zeros(kFloat, {200, 200})}});
   expect_recapture(16384, 3);
@@ -110,7 +115,8 @@ TEST_F(TwoGpus, ACaptureIsDroppedWhenItsMemoryMoves) {
 TEST_F(TwoGpus, ABadIndexGivesTheCpusError) {
   const Output indices = placeholder(kInt, {3});
   const Variable table(ones({4, 4}));
-  const Output update = table.assign_add(matmul(gather(table, indices), matmul(gather(table, {0, 1, 2}), table) + cast(reduce_sum(indices), kFloat), true));
+  const Output update = table.assign_add(matmul(
+      gather(table, indices), matmul(gather(table, {0, 1, 2}), table) + cast(reduce_sum(indices), kFloat), true));
   const auto error_of = [&](Session& of) {
     of.run(table.initializer());
     of.run(update, {{indices, Ints{0, 1, 2}}});

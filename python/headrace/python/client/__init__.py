@@ -1,0 +1,1 @@
+"""Tools for inspecting devices and runs."""
