@@ -62,7 +62,7 @@ struct Executable::State {
     std::shared_ptr<PackedForm> form;
   };
 
-  State(ir::Program bound, const ir::Passes& passes, std::shared_ptr<PackedWeights> shared)
+  State(ir::Program bound, const ir::Passes& passes, std::shared_ptr<PackedWeights> shared, Workers workers)
       : program(std::move(bound)), weights(std::move(shared)) {
     schedule(program, passes);
     arena_bytes = program.arena_bytes;
@@ -96,7 +96,7 @@ struct Executable::State {
     const auto pack = [&](const ir::Kernel& kernel, const Routine& routine, const Location& source) {
       const ir::Extents layout = layout_of(kernel.inputs[1], kernel.kind(), routine.packing());
       const auto [entry, added] = packed.try_emplace({kernel.inputs[1].buffer, layout});
-      if (added) entry->second = arrange_pack(reuse(kernel), routine, source, layout);
+      if (added) entry->second = arrange_pack(reuse(kernel), routine, source, layout, workers);
       return entry->second;
     };
     const PreparedStep::Environment environment{[&](int buffer) { return locate(buffer); }, reuse, pack};
@@ -126,7 +126,8 @@ struct Executable::State {
     // clang-format on
   }
 
-  Location arrange_pack(Reuse reuse, const Routine& routine, const Location& source, ir::Extents layout) {
+  Location arrange_pack(Reuse reuse, const Routine& routine, const Location& source, ir::Extents layout,
+                        Workers workers) {
     if (reuse == Reuse::kRun) {
       run_packs.push_back({steps.size(), &routine, source, arena_bytes});
       return {kArena, std::exchange(arena_bytes, arena_bytes + round_up(routine.packing().bytes, kAlignment))};
@@ -137,7 +138,7 @@ struct Executable::State {
       // A variable that once had this address may have left a form, which could outlive the constant.
       layout.push_back(-1);
       constant_packs.push_back(weights->find(constant, layout));
-      return absolute(constant_packs.back()->get(routine, constant, UINT64_MAX, {}).get());
+      return absolute(constant_packs.back()->get(routine, constant, UINT64_MAX, workers).get());
     }
     VariablePack& pack = variable_packs.emplace_back();
     pack.routine = &routine;
@@ -165,8 +166,9 @@ struct Executable::State {
   int argument_count = 0;
 };
 
-Executable::Executable(ir::Program program, const ir::Passes& passes, std::shared_ptr<PackedWeights> weights)
-    : state_(std::make_unique<State>(std::move(program), passes, std::move(weights))) {}
+Executable::Executable(ir::Program program, const ir::Passes& passes, std::shared_ptr<PackedWeights> weights,
+                       Workers workers)
+    : state_(std::make_unique<State>(std::move(program), passes, std::move(weights), workers)) {}
 Executable::~Executable() = default;
 
 const ir::Program& Executable::program() const { return state_->program; }
@@ -201,15 +203,17 @@ void Executable::run(std::span<const Argument> arguments, std::span<void* const>
   }
 }
 
-std::vector<Tensor> evaluate(ir::Program program) {
-  const Executable executable(std::move(program), {}, nullptr);
-  std::vector<Tensor> results;
-  std::vector<void*> addresses;
-  for (const ir::Result& result : executable.program().results) {
-    addresses.push_back(results.emplace_back(result.dtype, result.shape).data());
-  }
-  executable.run({}, addresses, allocate_host(executable.arena_bytes()).get(), {});
-  return results;
+std::function<std::vector<Tensor>(ir::Program)> evaluator(Workers workers) {
+  return [workers](ir::Program program) {
+    const Executable executable(std::move(program), {}, nullptr);
+    std::vector<Tensor> results;
+    std::vector<void*> addresses;
+    for (const ir::Result& result : executable.program().results) {
+      addresses.push_back(results.emplace_back(result.dtype, result.shape).data());
+    }
+    executable.run({}, addresses, allocate_host(executable.arena_bytes()).get(), workers);
+    return results;
+  };
 }
 
 void run_step(const ir::Program& program, const ir::Step& step, std::span<void* const> buffers) {

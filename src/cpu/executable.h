@@ -26,8 +26,9 @@ using StepObserver = std::function<void(int)>;
 // A program scheduled and prepared for the CPU. Safe from many threads.
 class Executable {
  public:
-  // Takes what Compilation::bind returned.
-  Executable(ir::Program program, const ir::Passes& passes, std::shared_ptr<PackedWeights> weights);
+  // Takes what Compilation::bind returned. The workers pack constant weights.
+  Executable(ir::Program program, const ir::Passes& passes, std::shared_ptr<PackedWeights> weights,
+             Workers workers = {});
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable();
@@ -49,7 +50,7 @@ class Executable {
 };
 
 // An ir::Evaluator.
-std::vector<Tensor> evaluate(ir::Program program);
+std::function<std::vector<Tensor>(ir::Program)> evaluator(Workers workers = {});
 
 // Runs one step of a program that was planned for another device, given every buffer's address. For simulations.
 void run_step(const ir::Program& program, const ir::Step& step, std::span<void* const> buffers);

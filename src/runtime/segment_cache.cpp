@@ -29,7 +29,8 @@ std::shared_ptr<const Binding> SegmentCache::bind(const Key& key, const Frame& f
     binding->on_gpu = std::make_shared<GpuExecutable>(*gpu_, std::move(program), environment_.passes);
     binding->program = &binding->on_gpu->program();
   } else {
-    binding->on_cpu = std::make_unique<cpu::Executable>(std::move(program), environment_.passes, environment_.weights);
+    binding->on_cpu = std::make_unique<cpu::Executable>(std::move(program), environment_.passes, environment_.weights,
+                                                        environment_.workers);
     binding->program = &binding->on_cpu->program();
   }
   if (metadata != nullptr) ++metadata->bindings;
@@ -66,7 +67,7 @@ ir::Program SegmentCache::specialize(const Frame& frame, Binding& binding, RunMe
   compiled->signature = std::move(signature);
   lower_segment(*segment_, frame, *compiled);
   const ir::Target target = gpu_ != nullptr ? gpu_->accelerator().target() : ir::Target{};
-  compiled->compilation.finish(target, environment_.passes, cpu::evaluate);
+  compiled->compilation.finish(target, environment_.passes, cpu::evaluator(environment_.workers));
   std::optional<ir::Program> program = compiled->compilation.bind(symbols);
   if (!program) fail(Code::kInternal, "a segment does not accept the sizes that it was compiled for");
   if (metadata != nullptr) ++metadata->compilations;

@@ -224,7 +224,7 @@ TEST(Primitives, RandomProgramsMatchANaiveEvaluation) {
     Compilation compilation;
     RandomProgram random(seed, compilation);
     const Passes passes({disabled[seed % disabled.size()]}, nullptr);
-    compilation.finish({}, passes, cpu::evaluate);
+    compilation.finish({}, passes, cpu::evaluator());
     const cpu::Executable executable(compilation.bind(random.symbol_inputs).value(), passes,
                                      cpu::make_packed_weights());
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(executable.program()));
