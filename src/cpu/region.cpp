@@ -208,6 +208,15 @@ class EpilogueRoutine final : public Routine {
       const std::int64_t size = ir::element_bytes(access.dtype);
       strides_.push_back({access.strides[0] * size, access.strides[1] * size});
     });
+    int index = 0;
+    for_each_access(step.kernels[1], [&](const ir::Access& access) {
+      const bool is_output = index >= std::ssize(step.kernels[1].inputs);
+      const bool is_stream = access.strides[0] != 0 && access.strides[1] == 1;
+      if (index > 0 && is_stream && buffers[access.buffer].storage != ir::Storage::kIota) {
+        streams_.insert(streams_.begin(), {index, is_output});
+      }
+      ++index;
+    });
     product_bytes_ = ir::element_bytes(step.kernels[0].outputs[0].dtype);
   }
 
@@ -238,6 +247,16 @@ class EpilogueRoutine final : public Routine {
       routine_.tiles_.run(slots, block.rows, block.columns);
     }
 
+    int streams(std::span<Stream> list) const override {
+      int count = 0;
+      for (const auto& [operand, is_written] : routine_.streams_) {
+        const void* data = operands_[operand];
+        if (count == std::ssize(list) || std::ranges::count(list.first(count), data, &Stream::data) > 0) continue;
+        list[count++] = {data, routine_.strides_[operand][0], routine_.strides_[operand][1], is_written};
+      }
+      return count;
+    }
+
    private:
     const EpilogueRoutine& routine_;
     void* const* operands_;
@@ -248,6 +267,7 @@ class EpilogueRoutine final : public Routine {
   std::size_t first_operand_;
   std::int64_t product_bytes_ = 0;
   std::vector<std::array<std::int64_t, 2>> strides_;
+  std::vector<std::pair<int, bool>> streams_;  // Each operand's index and whether it is written, outputs first.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "compiler/program.h"
 #include "cpu/workers.h"
@@ -17,7 +18,16 @@ class Epilogue {
     std::int64_t row_stride;  // In elements.
     std::int64_t first_row, rows, first_column, columns;
   };
+  // Memory that it reads or writes for each element of the output, and that is worth fetching ahead of a block.
+  struct Stream {
+    const void* data;
+    std::int64_t row_bytes, element_bytes;
+    bool is_written;
+  };
+
   virtual void operator()(const Block& block) const = 0;
+  // Lists as many as fit, and returns their number.
+  virtual int streams(std::span<Stream> /*list*/) const { return 0; }
 
  protected:
   ~Epilogue() = default;

@@ -144,6 +144,11 @@ class Trial {
       count += block.rows * block.columns;
     }
 
+    int streams(std::span<Stream> list) const override {
+      list[0] = {values.data(), n * std::int64_t{sizeof(T)}, sizeof(T), true};
+      return 1;
+    }
+
     mutable std::mutex mutex;
     mutable std::vector<T> values;
     mutable std::int64_t count = 0;
@@ -192,6 +197,7 @@ void check(Trial<T>& trial) {
     EXPECT_TRUE(trial.same_bits(plain, trial.run(3, {.reuse = Reuse::kRun}))) << "packed, on three threads";
     EXPECT_TRUE(trial.same_bits(plain, trial.run(2, {.has_epilogue = true}))) << "with an epilogue, on two threads";
   });
+  EXPECT_TRUE(trial.same_bits(trial.run(1, {}), trial.run(8, {}))) << "on eight threads";
 }
 
 template <class T>
@@ -273,6 +279,7 @@ TEST(MatMul, OperandsThatAreCopiedOrPrefetched) {
   check<float>({300, 3, {{900, true, false}}});
   check<double>({14, 200, {{700, false, true}}});
   check<double>({370, 370, {{2}}});
+  check<float>({260, 520, {{2, true, false}, {1}}});
 }
 
 TEST(MatMul, NarrowProducts) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "core/fail.h"
 #include "core/memory.h"
@@ -14,8 +15,8 @@ namespace {
 
 // Less work than this is done before a second thread could help.
 constexpr std::int64_t kCyclesPerThread = 25'000;
-// Above this, a thread's share is cut further, so that a faster thread can take some over.
-constexpr std::int64_t kCyclesPerTask = 1'000'000;
+// A share of more rows or columns is cut further, so that a faster thread can take some over.
+constexpr std::int64_t kTaskSide = 1024;
 // With an epilogue, a task keeps its unfinished sums in this much scratch memory.
 constexpr std::int64_t kSumBytes = 512 << 10;
 // An output up to this size is shared between threads along k.
@@ -70,6 +71,7 @@ class MatMul final : public Routine {
   // How many ways each product's rows and panels are cut.
   struct Grid {
     std::int64_t rows = 1, columns = 1;
+    bool by_rows = true;  // Whether a thread's consecutive tasks are whole rows of the grid, or else columns.
   };
 
   static const T* input(const Call& call, int index) { return static_cast<const T*>(call.operands[index]); }
@@ -129,6 +131,13 @@ class MatMul final : public Routine {
     return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(parts)));
   }
 
+  // Whether threads own rows of the output, or else columns. Each reads the whole of the other side's operand, so the
+  // longer side is shared out. But the gradient X^T G of a few rows is mostly output, which streams best in whole rows.
+  bool shares_rows() const {
+    return problem_.m >= problem_.n ||
+           (problem_.k > 0 && problem_.terms[0].strides.a_k != 1 && problem_.m >= 2 * problem_.k);
+  }
+
   Grid make_grid(std::int64_t threads, bool has_epilogue) const {
     if (cycles_ == 0) return {};
     const std::int64_t m = problem_.m, n = problem_.n, panels = std::ssize(panels_), units = ceil_div(m, kRowUnit);
@@ -139,17 +148,23 @@ class MatMul final : public Routine {
       grid.rows = std::min(units, ceil_div(m * ceil_div(n, grid.columns) * sizeof(T), kSumBytes));
     }
     if (threads == 1) return grid;
-    const std::int64_t wanted = threads * std::clamp<std::int64_t>(cycles_ / (threads * kCyclesPerTask), 1, 4);
-    // Each cut makes one more task read the other operand, so the longer side is cut.
-    while (true) {
-      const std::int64_t tasks = problem_.batches * parts_ * grid.rows * grid.columns;
-      if (tasks >= wanted && (tasks % threads == 0 || tasks >= 8 * threads)) break;
-      const bool can_cut_rows = grid.rows < units, can_cut_columns = grid.columns < panels;
-      if (!can_cut_rows && !can_cut_columns) break;
-      const bool is_tall = m * grid.columns >= n * grid.rows;
-      const bool is_uneven = panels % (grid.columns + 1) != 0 && panels < 8 && units >= 8 * grid.rows;
-      ++(can_cut_rows && (is_tall || is_uneven || !can_cut_columns) ? grid.rows : grid.columns);
+    const std::int64_t matrices = problem_.batches * parts_;
+    const bool by_rows = shares_rows() || (panels % threads != 0 && panels < 4 * threads && units >= 4 * threads);
+    std::int64_t &cuts = by_rows ? grid.rows : grid.columns, &other_cuts = by_rows ? grid.columns : grid.rows;
+    const std::int64_t most_cuts = by_rows ? units : panels, side = by_rows ? m : n, other_side = by_rows ? n : m;
+    // With many threads, shares that would be much thinner than they are long are cut the other way too.
+    std::int64_t owners = threads;
+    while (owners % 2 == 0 && matrices < owners &&
+           (matrices * most_cuts < owners || 4 * side * other_cuts < other_side * owners / 2)) {
+      owners /= 2;
+      other_cuts = std::max(other_cuts, threads / owners);
     }
+    other_cuts = std::min(other_cuts, by_rows ? panels : units);
+    if (matrices < 4 * owners) {
+      const std::int64_t unit = owners / std::gcd(owners, matrices);
+      cuts = std::min(most_cuts, round_up(std::max(cuts, side / kTaskSide), unit));
+    }
+    grid.by_rows = by_rows;
     return grid;
   }
 
@@ -168,12 +183,10 @@ class MatMul final : public Routine {
   void run_task(const Call& call, Grid grid, std::int64_t index, T* sums) const {
     const std::int64_t m = problem_.m, n = problem_.n, cells = grid.rows * grid.columns;
     const std::int64_t cell = index % cells, matrix = index / cells, batch = matrix / parts_;
-    // Neighbouring tasks go to one thread, which should own a stretch of the longer side.
-    const bool is_tall = m >= n;
-    const Range units = piece(ceil_div(m, kRowUnit), is_tall ? cell / grid.columns : cell % grid.rows, grid.rows);
+    const Range units = piece(ceil_div(m, kRowUnit), grid.by_rows ? cell / grid.columns : cell % grid.rows, grid.rows);
     Task<T> task = whole_task(call);
     task.rows = {units.begin * kRowUnit, std::min(units.end * kRowUnit, m)};
-    task.panels = piece(task.panels.end, is_tall ? cell % grid.columns : cell / grid.rows, grid.columns);
+    task.panels = piece(task.panels.end, grid.by_rows ? cell % grid.columns : cell / grid.rows, grid.columns);
     task.blocks = piece(task.blocks.end, matrix % parts_, parts_);
     task.rows_before = batch * m;
     if (sums) {

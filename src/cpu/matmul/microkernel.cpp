@@ -56,9 +56,9 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
       const T* old = c;
       HEADRACE_UNROLL for (int r = 0; r < kRows; ++r, old = opaque(old + product.c_row_stride)) {
         HEADRACE_UNROLL for (int j = 0; j < kVectors * kLanes<T>; j += Lookahead::kLine / sizeof(T)) {
-          __builtin_prefetch(old + j, 1);
+          prefetch_to_write(old + j);
         }
-        __builtin_prefetch(old + product.columns - 1, 1);
+        prefetch_to_write(old + product.columns - 1);
       }
     }
     Vector<T> sums[kRows][kVectors];
@@ -70,8 +70,7 @@ void multiply_tiles(const MicroProduct& product, const T* a, const T* b, T* c, s
       const T* right = b + term->b_offset;
       for (std::int64_t remaining = term->k; remaining > 0;) {
         std::int64_t steps = remaining;
-        if (product.lookahead && product.lookahead->runs > 0) {
-          product.lookahead->fetch_some();
+        if (product.lookahead && product.lookahead->fetch_some()) {
           steps = HWY_MIN(steps, product.lookahead->steps_per_turn);
         }
         remaining -= steps;

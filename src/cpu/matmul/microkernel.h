@@ -11,8 +11,17 @@ struct Term {
   std::int64_t a_offset, b_offset, k;
 };
 
-// Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels
-// fetch a little of it every `steps_per_turn` steps, since a burst would stall their multiply-adds.
+// Takes the line from other cores too. The compiler's own prefetch for writing needs a target option on x86.
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+// Memory that will be needed soon: `runs` stretches of `run_bytes`, `stride` bytes apart. Micro-kernels fetch a little
+// of it every `steps_per_turn` steps, since a burst would stall their multiply-adds.
 struct Lookahead {
   static constexpr std::int64_t kSteps = 32, kLine = 64;
 
@@ -20,11 +29,26 @@ struct Lookahead {
   std::int64_t runs = 0, run_bytes = 0, stride = 0;
   std::int64_t lines_per_turn = 0, steps_per_turn = kSteps;
   std::int64_t fetched = 0;  // Bytes of the current run.
+  bool is_written = false;
+  Lookahead* next = nullptr;  // Another, which is fetched alongside.
 
-  void fetch_some() {
+  // Returns whether anything was left.
+  __attribute__((always_inline)) bool fetch_some() {
+    bool any = false;
+    for (Lookahead* each = this; each; each = each->next) {
+      if (each->runs == 0) continue;
+      each->fetch_lines();
+      any = true;
+    }
+    return any;
+  }
+
+ private:
+  __attribute__((always_inline)) void fetch_lines() {
     std::int64_t offset = fetched;
     for (std::int64_t lines = lines_per_turn; lines > 0; --lines) {
-      __builtin_prefetch(reinterpret_cast<const void*>(run + offset), 0, 2);
+      const auto* line = reinterpret_cast<const void*>(run + offset);
+      is_written ? prefetch_to_write(line) : __builtin_prefetch(line, 0, 2);
       if ((offset += kLine) < run_bytes) continue;
       offset = 0;
       run += stride;

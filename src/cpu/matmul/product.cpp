@@ -14,12 +14,16 @@ namespace {
 
 constexpr std::int64_t kLevel1Bytes = 32 << 10;
 // A larger operand probably comes from beyond the L2 cache.
-constexpr std::int64_t kDistantBytes = 1 << 20;
+constexpr std::int64_t kDistantBytes = 384 << 10;
 // The heights of strips: of an A that is read in place, one that is copied, and one that is prefetched row by row.
 constexpr std::int64_t kStripRows = 144;
 constexpr std::int64_t kCopiedStripRows = 96;
-constexpr std::int64_t kDistantStripRows = 12;
-constexpr std::int64_t kEpilogueElements = 8192;
+constexpr std::int64_t kDistantStripRows = 24;
+// An epilogue gets strips of about this many elements, unless they would have fewer rows than this.
+constexpr std::int64_t kEpilogueElements = 8192, kEpilogueRows = 48;
+// An epilogue's operands are prefetched if the output is larger than this.
+constexpr std::int64_t kStreamBytes = 64 << 10;
+constexpr int kMostStreams = 4;
 // An operand whose steps lie far apart is copied if the other is large enough to repay it.
 constexpr std::int64_t kRowsWorthCopying = 600, kColumnsWorthCopying = 192;
 // Steps that are a multiple of this apart all compete for the same few sets of the L1 cache.
@@ -47,15 +51,17 @@ std::int64_t distance(const T* from, const T* to) {
   return (reinterpret_cast<std::intptr_t>(to) - reinterpret_cast<std::intptr_t>(from)) / std::int64_t{sizeof(T)};
 }
 
-// A matrix, to be fetched in `turns` turns.
-template <class T>
-Lookahead lookahead_of(const T* first, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
-                       std::int64_t column_stride, std::int64_t turns) {
-  if (column_stride != 1) return lookahead_of(first, columns, column_stride, rows, 1, turns);
-  constexpr std::int64_t kSize = sizeof(T);
+// Aims `lookahead` at rows of `bytes`, to be fetched in `turns` turns.
+void aim(Lookahead& lookahead, const void* first, std::int64_t rows, std::int64_t row_bytes, std::int64_t bytes,
+         std::int64_t turns) {
   const auto address = reinterpret_cast<std::uintptr_t>(first);
-  const std::int64_t skew = address % Lookahead::kLine, bytes = skew + columns * kSize;
-  return {address - skew, rows, bytes, row_stride * kSize, ceil_div(rows * ceil_div(bytes, Lookahead::kLine), turns)};
+  const std::int64_t skew = address % Lookahead::kLine;
+  lookahead.run = address - skew;
+  lookahead.runs = rows;
+  lookahead.run_bytes = skew + bytes;
+  lookahead.stride = row_bytes;
+  lookahead.lines_per_turn = ceil_div(rows * ceil_div(skew + bytes, Lookahead::kLine), turns);
+  lookahead.fetched = 0;
 }
 
 // Runs a task block by block. Within a block, a strip of A's rows meets every panel of B.
@@ -72,14 +78,7 @@ class Sweep {
         width_(std::int64_t{kernels_.micro.vectors_for(columns_)} * kernels_.micro.lanes) {}
 
   void run() {
-    const Problem& problem = product_.problem;
-    const auto is_distant = [&](std::int64_t rows, std::int64_t columns) {
-      return problem.batches * rows * columns * kSize > kDistantBytes;
-    };
-    fetches_a_ = task_.rows.size() > kStripRows && is_distant(problem.m, problem.k);
-    fetches_b_ = task_.rows.size() > kRowUnit && is_distant(problem.k, problem.n);
-    call_.prefetches_c = !task_.epilogue && is_distant(problem.m, problem.n);
-    if (fetches_a_ || fetches_b_) call_.lookahead = &lookahead_;
+    choose_prefetches();
     bool copies_any_a = false;
     for (const Factors& term : product_.problem.terms) copies_any_a |= copies_a(term.strides);
     const std::int64_t strip_rows = choose_strip_rows(copies_any_a);
@@ -103,16 +102,31 @@ class Sweep {
         const Range strip{row, std::min(row + strip_rows, task_.rows.end)};
         T* const c = task_.epilogue ? c_buffer + (keeps_rows ? row - task_.rows.begin : 0) * c_row_stride
                                     : task_.c + row * c_row_stride + first_column_;
+        const bool finishes = task_.epilogue && index + 1 == task_.blocks.end;
+        if (finishes) fetch_streams(strip);
         multiply_strip(strip, c);
-        if (task_.epilogue && index + 1 == task_.blocks.end) {
+        if (finishes)
           (*task_.epilogue)({c, c_row_stride, task_.rows_before + row, strip.size(), first_column_, columns_});
-        }
       }
     }
   }
 
  private:
   static constexpr std::int64_t kSize = sizeof(T), kRowUnit = Product<T>::kRowUnit;
+
+  void choose_prefetches() {
+    const Problem& problem = product_.problem;
+    const auto bytes = [&](std::int64_t rows, std::int64_t columns) {
+      return problem.batches * rows * columns * kSize;
+    };
+    fetches_a_ = task_.rows.size() > kStripRows && bytes(problem.m, problem.k) > kDistantBytes;
+    fetches_b_ = task_.rows.size() > kRowUnit && bytes(problem.k, problem.n) > kDistantBytes;
+    call_.prefetches_c = !task_.epilogue && bytes(problem.m, problem.n) > kDistantBytes;
+    if (task_.epilogue && problem.k > 0 && bytes(problem.m, problem.n) > kStreamBytes) {
+      stream_count_ = task_.epilogue->streams(streams_);
+    }
+    if (fetches_a_ || fetches_b_ || stream_count_ > 0) call_.lookahead = &lookahead_;
+  }
 
   // Whether to copy an operand that meets `reuse` rows or columns of the other, if `usual` would be enough.
   bool repays_copy(std::int64_t k_stride, std::int64_t reuse, std::int64_t usual) const {
@@ -145,7 +159,7 @@ class Sweep {
     }
     // Rows that fit in one strip stay together, so that B is read once.
     if (task_.epilogue && rows > kStripRows) {
-      most = std::min(most, std::max(4 * kRowUnit, kEpilogueElements / columns_));
+      most = std::min(most, std::max(kEpilogueRows, kEpilogueElements / columns_));
     }
     return rows <= most ? rows : round_up(ceil_div(rows, ceil_div(rows, most)), kRowUnit);
   }
@@ -208,29 +222,48 @@ class Sweep {
     return base;
   }
 
-  void fetch_a(const Segment& segment, const Strides& strides, Range rows, std::int64_t turns) {
-    lookahead_ = lookahead_of(a_of(segment, strides) + rows.begin * strides.a_row, rows.size(), strides.a_row,
-                              segment.k, strides.a_k, turns);
+  void fetch(const T* first, std::int64_t rows, std::int64_t row_stride, std::int64_t columns,
+             std::int64_t column_stride, std::int64_t turns) {
+    if (column_stride != 1) return fetch(first, columns, column_stride, rows, 1, turns);
+    aim(lookahead_, first, rows, row_stride * kSize, columns * kSize, turns);
   }
 
   void fetch_b(const Segment& segment, const Strides& strides, const Panel& panel, std::int64_t turns) {
-    lookahead_ = task_.packed ? lookahead_of(packed_b_of(segment, panel), 1, 0, segment.k * panel.width, 1, turns)
-                              : lookahead_of(b_of(segment, strides, panel), segment.k, strides.b_k, panel.columns,
-                                             strides.b_column, turns);
+    if (task_.packed) return fetch(packed_b_of(segment, panel), 1, 0, segment.k * panel.width, 1, turns);
+    fetch(b_of(segment, strides, panel), segment.k, strides.b_k, panel.columns, strides.b_column, turns);
+  }
+
+  // The micro-kernel's turns in one panel.
+  std::int64_t turns_of(Range strip) const {
+    const std::int64_t tile_rows = kernels_.micro.max_rows[kernels_.micro.max_vectors];
+    return ceil_div(strip.size(), tile_rows) * ceil_div(block_->k, Lookahead::kSteps);
+  }
+
+  // Has the epilogue's operands fetched while the strip's sums are finished.
+  void fetch_streams(Range strip) {
+    Lookahead* last = &lookahead_;
+    for (int i = 0; i < stream_count_; ++i) {
+      const auto& [data, row_bytes, element_bytes, is_written] = streams_[i];
+      const std::int64_t offset = (task_.rows_before + strip.begin) * row_bytes + first_column_ * element_bytes;
+      last = last->next = &stream_lookaheads_[i].emplace();
+      last->is_written = is_written;
+      aim(*last, static_cast<const std::byte*>(data) + offset, strip.size(), row_bytes, columns_ * element_bytes,
+          turns_of(strip) * task_.panels.size());
+    }
   }
 
   // Chooses what to fetch during a panel: the first segment of whichever operand is read for the first time next.
   void look_ahead(Range strip, std::int64_t p) {
-    const std::int64_t tile_rows = kernels_.micro.max_rows[kernels_.micro.max_vectors];
-    const std::int64_t turns = ceil_div(strip.size(), tile_rows) * ceil_div(block_->k, Lookahead::kSteps);
+    const std::int64_t turns = turns_of(strip);
     const bool fetches_panels = fetches_b_ && strip.begin == task_.rows.begin,
                is_last_panel = p + 1 == task_.panels.end;
     if (fetches_panels && !is_last_panel) {
       fetch_b(segments_[0], block_->strides, blocking_.panels[p + 1], turns);
     } else if (strip.end < task_.rows.end) {
       if (!fetches_a_ || (!fetches_panels && p > task_.panels.begin)) return;
-      const Range next{strip.end, std::min(strip.end + strip.size(), task_.rows.end)};
-      fetch_a(segments_[0], block_->strides, next, turns * (task_.panels.end - p));
+      const Strides& strides = block_->strides;
+      fetch(a_of(segments_[0], strides) + strip.end * strides.a_row, std::min(strip.size(), task_.rows.end - strip.end),
+            strides.a_row, segments_[0].k, strides.a_k, turns * (task_.panels.end - p));
     } else if (fetches_b_ && is_last_panel && block_ != &blocking_.blocks[task_.blocks.end - 1]) {
       const Block& next = block_[1];
       fetch_b(blocking_.segments[next.segments.begin], next.strides, blocking_.panels[task_.panels.begin], turns);
@@ -263,6 +296,9 @@ class Sweep {
 
   bool fetches_a_ = false, fetches_b_ = false;
   Lookahead lookahead_;
+  int stream_count_ = 0;
+  std::array<Epilogue::Stream, kMostStreams> streams_;
+  std::array<std::optional<Lookahead>, kMostStreams> stream_lookaheads_;
   bool keeps_panels_ = false;  // For later strips. Otherwise each packed panel replaces the last.
   T *a_buffer_ = nullptr, *b_buffer_ = nullptr;
   std::int64_t a_buffer_stride_ = 0;
