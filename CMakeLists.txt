@@ -33,7 +33,11 @@ target_link_options(headrace PRIVATE LINKER:-Bsymbolic-functions)
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS src/cpu/*.cpp)
 # Kernels are optimized in every build type, and fuse a multiply with an add only where they say so.
-set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=off;-fno-math-errno")
+set(kernel_level -O2)
+if(HEADRACE_SANITIZE)
+  set(kernel_level -O1)
+endif()
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_level};-ffp-contract=off;-fno-math-errno")
 
 include(cmake/Install.cmake)
 
