@@ -269,6 +269,7 @@ TEST(MatMul, EmptyAxes) {
 TEST(MatMul, ProductsLargerThanTheCaches) {
   check_layouts<float>(131, 341, 150);
   check_layouts<float>(26, 330, 900);
+  check<float>({14, 211, {{701}}});
   check_layouts<double>(103, 330, 139);
 }
 

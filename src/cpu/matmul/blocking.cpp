@@ -74,10 +74,13 @@ Blocking::Blocking(const Problem& problem, const VectorShape& vectors) : panels(
       vectors.is_ragged(problem.n) && panels.back().method == Method::kGrouped && problem.terms.size() == 1;
   std::int64_t block_depth = 0;
   for (const auto& [input, k, strides] : problem.terms) {
-    const std::int64_t length = round_up(ceil_div(k, ceil_div(k, most + most / 4)), 16);
+    const std::int64_t pieces = ceil_div(k, most + most / 4);
+    // Pieces start at whole cache lines, unless two threads need equal halves.
+    const std::int64_t length = problem.has_heavy_weights() ? round_up(ceil_div(k, round_up(pieces, 2)), vectors.group)
+                                                            : round_up(ceil_div(k, pieces), 16);
     for (std::int64_t first = 0; first < k; first += length) {
       const std::int64_t steps = std::min(length, k - first), index = std::ssize(segments);
-      if (blocks.empty() || blocks.back().k + steps > most || blocks.back().strides != strides ||
+      if (blocks.empty() || first > 0 || blocks.back().k + steps > most || blocks.back().strides != strides ||
           blocks.back().segments.size() == Block::kMostSegments) {
         blocks.push_back({{index, index}, 0, strides});
         block_depth = 0;

@@ -32,7 +32,7 @@ struct Segment {
   std::int64_t first = 0, k = 0;
 };
 
-// Steps that are summed in registers, from segments with equal strides.
+// Steps that are summed in registers, from different terms with equal strides.
 struct Block {
   static constexpr int kMostSegments = 16;
 

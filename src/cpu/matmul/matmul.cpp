@@ -128,6 +128,7 @@ class MatMul final : public Routine {
         problem_.k >= 4 * std::max(problem_.m, problem_.n)) {
       parts = std::max(parts, std::min({blocks / 2, cycles_ / (2 * kCyclesPerThread), std::int64_t{16}}));
     }
+    if (problem_.has_heavy_weights() && blocks > 1) parts = std::max<std::int64_t>(parts, 2);
     return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(parts)));
   }
 

@@ -48,6 +48,12 @@ Problem::Problem(const ir::Kernel& kernel) : inputs(static_cast<int>(kernel.inpu
   }
 }
 
+bool Problem::has_heavy_weights() const {
+  constexpr std::int64_t kHeavyElements = 1 << 17;
+  if (batches != 1 || terms.size() != 1 || terms[0].strides.a_k != 1 || terms[0].strides.b_k == 1) return false;
+  return k >= 4 * m && k >= n && k * n >= kHeavyElements && m * n <= kHeavyElements;
+}
+
 std::int64_t Problem::batch_offset(int operand, std::int64_t batch) const {
   if (batch == 0) return 0;
   std::int64_t offset = 0;

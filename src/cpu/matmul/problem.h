@@ -39,6 +39,10 @@ struct Problem {
   // Where an operand's matrix starts, in elements. The output is operand `inputs`.
   std::int64_t batch_offset(int operand, std::int64_t batch) const;
 
+  // Whether B is a layer's weights and far outweighs the output. Threads then share the steps, so that each reads the
+  // rows of B that it also reads for the layer's input gradient and writes when it updates them.
+  bool has_heavy_weights() const;
+
   std::int64_t batches = 1, m = 0, n = 0;
   std::int64_t k = 0;  // Of all terms together.
   std::int64_t c_row_stride = 0;
