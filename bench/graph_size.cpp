@@ -46,18 +46,17 @@ void rerun_graph(benchmark::State& state) {
 }
 
 // Includes the report, with its reasons and copies.
-void place_graph(benchmark::State& state, bool cost_based) {
+void time_placement(benchmark::State& state, bool cost_based) {
   const Chain chain(state.range());
   const ConfigProto config{.placement_options = {.cost_based = cost_based}};
   while (state.KeepRunning()) benchmark::DoNotOptimize(place(chain.graph, {.gpus = 2}, config).nodes.size());
 }
 
-BENCHMARK_CAPTURE(place_graph, by_rules, false)
-    ->Arg(10'000)
-    ->Arg(100'000)
-    ->UseRealTime()
-    ->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(place_graph, by_cost, true)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);
+void place_graph(benchmark::State& state) { time_placement(state, false); }
+void place_graph_by_cost(benchmark::State& state) { time_placement(state, true); }
+
+BENCHMARK(place_graph)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);
+BENCHMARK(place_graph_by_cost)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);
 BENCHMARK(build_graph)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);
 BENCHMARK(build_and_run_graph)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);
 BENCHMARK(rerun_graph)->Arg(10'000)->Arg(100'000)->UseRealTime()->Unit(benchmark::kMillisecond);

@@ -45,6 +45,17 @@ double work_ns(const Node& node, const Speeds& speeds) {
   return speeds.start_ns + std::max(bytes / speeds.bytes_per_ns, flops / speeds.flops_per_ns);
 }
 
+// It runs once, so its time should not decide where a variable is trained.
+bool is_initializer(const Node& node) {
+  return node.output().is_ref() && !node.inputs().empty() && node.name() == node.inputs()[0].node->name() + "/Assign";
+}
+
+// A number that the compiler works out from constants, such as a learning rate that is cast.
+bool is_folded(const Node& node) {
+  return node.op().lower && !node.op().has(kStateful) && node.output().shape().rank() == 0 &&
+         std::ranges::all_of(node.inputs(), [](Output input) { return input.node->op().has(kConstant); });
+}
+
 // For each tensor, the vertices that have it or use it. It is copied once if they are not all on one side.
 class Nets {
  public:
@@ -89,7 +100,7 @@ void add_costs(MinCut& cut, std::span<Node* const> nodes, const DataFlow& data_f
     for (const Flow& flow : data_flow.flows_into(*node)) nets.add(flow);
   }
   for (const Node* node : nodes) {
-    if (!data_flow.does_work(*node)) continue;
+    if (!data_flow.does_work(*node) || is_initializer(*node) || is_folded(*node)) continue;
     // A value that nothing uses is there to be fetched.
     for (int i = 0; i < node->output_count(); ++i) {
       const Output output = node->output(i);

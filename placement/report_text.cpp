@@ -19,7 +19,8 @@ std::string size_of_copy(const DeviceCopy& copy) {
   return size + (copy.kind == CopyKind::kOnce ? ", once" : copy.kind == CopyKind::kShared ? ", shared" : "");
 }
 
-// A string that Graphviz shows as it is. It would read backslashes as commands and ampersands as entities.
+// A string that Graphviz shows as it is. In a tooltip it reads even a doubled backslash as a command, so
+// a look-alike stands for that.
 std::string dot_string(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) {
@@ -37,7 +38,7 @@ std::string dot_string(std::string_view text) {
         quoted += "&gt;";
         break;
       case '\\':
-        quoted += "\\\\";
+        quoted += "&#x29F5;";
         break;
       case '\n':
         quoted += "\\n";

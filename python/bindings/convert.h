@@ -97,10 +97,10 @@ nb::object call_with(Result (*function)(Arguments...), [[maybe_unused]] const nb
   [[maybe_unused]] std::tuple<std::decay_t<Arguments>...> arguments{
       from_python<std::decay_t<Arguments>>(given[kPositions])...};
   if constexpr (std::is_void_v<Result>) {
-    function(std::get<kPositions>(std::move(arguments))...);
+    function(std::move(std::get<kPositions>(arguments))...);
     return nb::none();
   } else {
-    return to_python(function(std::get<kPositions>(std::move(arguments))...));
+    return to_python(function(std::move(std::get<kPositions>(arguments))...));
   }
 }
 

@@ -121,7 +121,7 @@ TEST_F(Placing, ThePictureIsColouredByDeviceAndItsTextStaysText) {
   EXPECT_THAT(dot,
               AllOf(HasSubstr(R"(d3 [label="/device:GPU:1", fillcolor="0.726 0.35 1"])"),
                     HasSubstr(R"(n1 [label="a-&gt;b\nExp", tooltip="it asks for /device:GPU:1", fillcolor="0.726)"),
-                    HasSubstr(R"(n1 -> n2 [label="16 bytes")"), HasSubstr(R"(&quot;];&lt;b&gt;&amp;\\N)"),
+                    HasSubstr(R"(n1 -> n2 [label="16 bytes")"), HasSubstr(R"(&quot;];&lt;b&gt;&amp;&#x29F5;N)"),
                     Not(HasSubstr("<"))));
 }
 

@@ -74,6 +74,14 @@ def test_a_report_explains_this_machine_or_a_described_one() -> None:
     assert report.to_dot().startswith("digraph")
 
 
+def test_by_cost_a_small_variable_is_trained_beside_its_layer() -> None:
+    weights, bias = tf.Variable(tf.random_normal([1024, 1024])), tf.Variable(tf.zeros([1024]))
+    layer = tf.tanh(tf.matmul(tf.placeholder(tf.float32, [None, 1024]), weights) + bias)
+    tf.train.AdamOptimizer().minimize(tf.reduce_mean(layer))
+    session = tf.Session(config=tf.ConfigProto(placement_options={"cost_based": True}))
+    assert session.placement(gpus=1)[bias].device == PREFIX + "GPU:0"
+
+
 def test_placement_options_reach_the_engine() -> None:
     with tf.device("/job:ps"):
         y = tf.exp(0.0)
