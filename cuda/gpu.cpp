@@ -77,6 +77,13 @@ std::unique_ptr<Stream> Gpu::make_stream() { return cuda::make_stream(ordinal_, 
 
 std::unique_ptr<Event> Gpu::make_event() { return cuda::make_event(ordinal_); }
 
+std::unique_ptr<Event> Gpu::make_timed_event() { return cuda::make_timed_event(ordinal_); }
+
+void Gpu::call_as_current(const std::function<void()>& kernel) {
+  const DeviceScope scope(ordinal_);
+  kernel();
+}
+
 std::shared_ptr<void> Gpu::allocate_pinned(std::size_t bytes) {
   const DeviceScope scope(ordinal_);
   void* memory = nullptr;

@@ -13,6 +13,8 @@ class Gpu final : public Accelerator {
 
   std::unique_ptr<Stream> make_stream() override;
   std::unique_ptr<Event> make_event() override;
+  std::unique_ptr<Event> make_timed_event() override;
+  void call_as_current(const std::function<void()>& kernel) override;
 
   void* allocate(std::size_t bytes, Stream& stream) override { return pool_.allocate(bytes, handle_of(stream)); }
   void deallocate(void* memory, Stream& stream) noexcept override { pool_.deallocate(memory, handle_of(stream)); }

@@ -7,10 +7,10 @@ namespace {
 
 class CudaEvent final : public Event {
  public:
-  explicit CudaEvent(int ordinal) {
+  CudaEvent(int ordinal, unsigned flags) {
     const DeviceScope scope(ordinal);
     cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+    check(cudaEventCreateWithFlags(&event, flags), "create an event");
     event_.reset(event);
   }
 
@@ -22,6 +22,12 @@ class CudaEvent final : public Event {
   }
 
   void synchronize() override { check(cudaEventSynchronize(event_.get()), "finish work on the GPU"); }
+
+  std::int64_t nanos_since(Event& earlier) override {
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, handle_of(earlier), event_.get()), "read the GPU's clock");
+    return static_cast<std::int64_t>(milliseconds * 1e6);
+  }
 
   static cudaEvent_t handle_of(Event& event) { return static_cast<CudaEvent&>(event).event_.get(); }
 
@@ -124,6 +130,8 @@ std::unique_ptr<Stream> make_stream(int ordinal, bool has_peers) {
   return std::make_unique<CudaStream>(ordinal, has_peers);
 }
 
-std::unique_ptr<Event> make_event(int ordinal) { return std::make_unique<CudaEvent>(ordinal); }
+std::unique_ptr<Event> make_event(int ordinal) { return std::make_unique<CudaEvent>(ordinal, cudaEventDisableTiming); }
+
+std::unique_ptr<Event> make_timed_event(int ordinal) { return std::make_unique<CudaEvent>(ordinal, cudaEventDefault); }
 
 }  // namespace headrace::cuda

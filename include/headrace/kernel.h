@@ -23,7 +23,7 @@ class KernelContext {
   virtual Tensor& allocate_output(int index, const Shape& shape) = 0;
   // The tensor is on the kernel's device, and nothing writes to it afterwards.
   virtual void set_output(int index, Tensor value) = 0;
-  // On a GPU, the cudaStream_t that the kernel's work must go to. Null on a CPU.
+  // On a GPU, the cudaStream_t that the kernel's work must go to; its device is the current one. Null on a CPU.
   virtual void* stream() const = 0;
 
   // The session's object of this name, which lives until the session closes. `make` runs if there is none yet;
@@ -41,9 +41,14 @@ class KernelContext {
 // Concurrent runs may call it at the same time. Errors that it throws are attributed to the node.
 using OpaqueKernel = std::function<void(KernelContext&)>;
 
-// For an op that has no lowering. `device_type` is "CPU" or "GPU". Throws AlreadyExists for a pair that is taken.
-void register_kernel(std::string_view op, std::string_view device_type, OpaqueKernel kernel);
-// Null if there is none.
-const OpaqueKernel* find_kernel(std::string_view op, std::string_view device_type);
+// The types that a kernel takes, by attribute: {{"T", {DType::kFloat32}}}. An attribute that is left out may have any.
+using TypeConstraints = std::map<std::string, std::vector<DType>>;
+
+// For an op that has no lowering. `device_type` is "CPU" or "GPU". Throws AlreadyExists if a node could match both this
+// kernel and an earlier one.
+void register_kernel(std::string_view op, std::string_view device_type, OpaqueKernel kernel,
+                     TypeConstraints types = {});
+// The kernel for a node with these attributes, or null.
+const OpaqueKernel* find_kernel(std::string_view op, std::string_view device_type, const Attrs& attrs);
 
 }  // namespace headrace

@@ -7,6 +7,7 @@
 
 #include "headrace/config.h"
 #include "headrace/graph.h"
+#include "headrace/run_metadata.h"
 
 namespace headrace {
 
@@ -14,21 +15,17 @@ struct PlacementReport;
 
 using Feeds = std::vector<std::pair<Output, Tensor>>;
 
+// Every level but the first gives the same trace.
+enum class TraceLevel : std::uint8_t { kNoTrace, kSoftwareTrace, kHardwareTrace, kFullTrace };
+
 struct RunOptions {
   // 0 means the session's operation_timeout_in_ms.
   std::int64_t timeout_in_ms = 0;
   // Polled while a run waits or loops. Returning true cancels the run.
   std::function<bool()> interrupted;
-};
-
-// What a run did. Counts are added to those already here.
-struct RunMetadata {
-  std::int64_t segments = 0;       // Compiled segments that ran.
-  std::int64_t launches = 0;       // Their steps.
-  std::int64_t compilations = 0;   // Segments that had to be compiled.
-  std::int64_t bindings = 0;       // Segments that met new sizes.
-  std::int64_t device_copies = 0;  // Tensors moved between devices, feeds and results included.
-  std::int64_t replays = 0;        // Segments that ran as a captured CUDA graph.
+  // These two fill the run's RunMetadata, if it has one.
+  TraceLevel trace_level = TraceLevel::kNoTrace;
+  bool output_partition_graphs = false;
 };
 
 // Supplies the memory of results, such as NumPy's.

@@ -43,6 +43,7 @@ NB_MODULE(_core, module) {
   bind_graph(module);
   bind_registry(module);
   bind_ops(module);
+  bind_tracing(module);
   bind_training(module);
   bind_control_flow(module);
   bind_session(module);

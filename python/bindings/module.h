@@ -7,6 +7,7 @@ namespace headrace::python {
 void bind_graph(nb::module_& module);
 void bind_registry(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_tracing(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_control_flow(nb::module_& module);
 void bind_session(nb::module_& module);

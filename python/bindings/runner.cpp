@@ -60,7 +60,8 @@ Runner::Runner(const Graph& graph, ConfigProto config) {
   output_.flush();
 }
 
-nb::object Runner::run(nb::handle self, nb::handle fetches, nb::handle feeds, std::int64_t timeout_in_ms) {
+nb::object Runner::run(nb::handle self, nb::handle fetches, nb::handle feeds, const RunOptions* options,
+                       RunMetadata* metadata) {
   if (closed_) throw std::runtime_error("Attempted to use a closed Session.");
   std::shared_ptr<Workspace> work = spare_ ? std::move(spare_) : std::make_shared<Workspace>();
   nb::object flat_feeds;
@@ -80,7 +81,7 @@ nb::object Runner::run(nb::handle self, nb::handle fetches, nb::handle feeds, st
   }
   work->results.resize(prepared->result_count);
   work->arrays.resize(prepared->result_count);
-  launch(*prepared, *work, timeout_in_ms);
+  launch(*prepared, *work, options, metadata);
 
   const Prepared::Fetch* fetch = prepared->fetches.data();
   std::size_t result = 0;
@@ -145,12 +146,12 @@ std::shared_ptr<Runner::Prepared> Runner::find_or_prepare(nb::handle self, const
   return prepared;
 }
 
-void Runner::launch(const Prepared& prepared, Workspace& work, std::int64_t timeout_in_ms) {
+void Runner::launch(const Prepared& prepared, Workspace& work, const RunOptions* options, RunMetadata* metadata) {
   try {
     if (prepared.callable.is_brief(work.feeds)) {
-      prepared.callable.run(work.feeds, work.results, nullptr, nullptr, &work);
+      prepared.callable.run(work.feeds, work.results, options, metadata, &work);
     } else {
-      run_interruptibly(prepared.callable, work, timeout_in_ms);
+      run_interruptibly(prepared.callable, work, options != nullptr ? *options : RunOptions{}, metadata);
     }
   } catch (const Error& error) {
     raise(error);
@@ -158,12 +159,12 @@ void Runner::launch(const Prepared& prepared, Workspace& work, std::int64_t time
   output_.flush();
 }
 
-void Runner::run_interruptibly(const Callable& callable, Workspace& work, std::int64_t timeout_in_ms) {
+void Runner::run_interruptibly(const Callable& callable, Workspace& work, RunOptions options, RunMetadata* metadata) {
   SignalWatch watch(output_);
-  const RunOptions options{timeout_in_ms, [&] { return watch.poll() || close_is_due_; }};
+  options.interrupted = [&] { return watch.poll() || close_is_due_; };
   std::exception_ptr failure;
   try {
-    without_gil([&] { callable.run(work.feeds, work.results, &options); });
+    without_gil([&] { callable.run(work.feeds, work.results, &options, metadata); });
   } catch (const Error&) {
     failure = std::current_exception();
   }

@@ -20,7 +20,8 @@ class Runner {
   Runner(const Graph& graph, ConfigProto config);
 
   // `feeds` is null, None or a mapping.
-  nb::object run(nb::handle self, nb::handle fetches, nb::handle feeds, std::int64_t timeout_in_ms);
+  nb::object run(nb::handle self, nb::handle fetches, nb::handle feeds, const RunOptions* options = nullptr,
+                 RunMetadata* metadata = nullptr);
   PlacementReport placement(const std::vector<Output>& fetches, const std::vector<Output>& feeds,
                             const std::vector<Node*>& targets);
   void close();
@@ -35,8 +36,8 @@ class Runner {
 
   bool read_arguments(nb::handle fetches, nb::handle feeds, Workspace& work);
   std::shared_ptr<Prepared> find_or_prepare(nb::handle self, const Workspace& work);
-  void launch(const Prepared& prepared, Workspace& work, std::int64_t timeout_in_ms);
-  void run_interruptibly(const Callable& callable, Workspace& work, std::int64_t timeout_in_ms);
+  void launch(const Prepared& prepared, Workspace& work, const RunOptions* options, RunMetadata* metadata);
+  void run_interruptibly(const Callable& callable, Workspace& work, RunOptions options, RunMetadata* metadata);
 
   DeferredOutput output_;
   std::optional<Session> session_;

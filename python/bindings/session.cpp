@@ -3,6 +3,7 @@
 
 #include "module.h"
 #include "runner.h"
+#include "tracing.h"
 
 namespace headrace::python {
 namespace {
@@ -27,12 +28,22 @@ PyObject* run(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyOb
     if (!plain) return PyObject_Vectorcall(nb::getattr(self, "_run").ptr(), arguments, count, keywords);
     if (!nb::inst_ready(self)) throw std::runtime_error("Session.__init__ was not called");
     PyObject* feeds = count == 2 || keywords != nullptr ? arguments[1] : nullptr;
-    return nb::inst_ptr<Runner>(self)->run(self, arguments[0], feeds, 0).release().ptr();
+    return nb::inst_ptr<Runner>(self)->run(self, arguments[0], feeds).release().ptr();
   } catch (const std::exception&) {
     // nanobind translates exceptions only on the way out of its own functions.
     return PyObject_CallNoArgs(
         nb::cpp_function([error = std::current_exception()] { std::rethrow_exception(error); }).ptr());
   }
+}
+
+nb::object run_with_options(nb::pointer_and_handle<Runner> self, nb::handle fetches, nb::handle feeds,
+                            nb::handle options_message, nb::handle metadata_message) {
+  const RunOptions options = run_options_of(options_message);
+  if (metadata_message.is_none()) return self.p->run(self.h, fetches, feeds, &options);
+  RunMetadata metadata;
+  nb::object results = self.p->run(self.h, fetches, feeds, &options, &metadata);
+  write(metadata, metadata_message);
+  return results;
 }
 
 PyMethodDef run_definition{"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run)),
@@ -82,11 +93,8 @@ void bind_session(nb::module_& module) {
                           new (self) Runner(graph.graph, config_of(config));
                         },
                         nb::arg(), nb::arg().none())
-                    .def(
-                        "_run_with_timeout",
-                        [](nb::pointer_and_handle<Runner> self, nb::handle fetches, nb::handle feeds,
-                           std::int64_t timeout) { return self.p->run(self.h, fetches, feeds, timeout); },
-                        nb::arg().none(), nb::arg().none(), nb::arg())
+                    .def("_run_with_options", run_with_options, nb::arg().none(), nb::arg().none(), nb::arg().none(),
+                         nb::arg().none())
                     .def("list_devices", [](const Runner& self) { return self.session().list_devices(); })
                     .def("close", &Runner::close, "Cancels runs in progress and frees the session's memory.")
                     .def_prop_ro("_closed", &Runner::closed);

@@ -27,7 +27,7 @@ __version__ = VERSION = "1.14.0"
 
 def __getattr__(name: str) -> Any:
     """Imports protobuf only for a program that uses a message."""
-    if name in ("CompilerOptions", "ConfigProto", "GPUOptions", "PlacementOptions", "RunOptions"):
+    if name in ("CompilerOptions", "ConfigProto", "GPUOptions", "PlacementOptions", "RunMetadata", "RunOptions"):
         from headrace import _protos
 
         return getattr(_protos, name)

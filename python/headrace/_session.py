@@ -86,10 +86,9 @@ class Session(_core.Runner):  # type: ignore[misc]
         self._entered.append(scopes)
 
     def _run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
-        if run_metadata is not None:
-            raise NotImplementedError("run_metadata is not supported")
-        timeout = 0 if options is None else _message(options, "options", "RunOptions").timeout_in_ms
-        return self._run_with_timeout(fetches, feed_dict, timeout)
+        options = _message(options, "options", "RunOptions")
+        run_metadata = _message(run_metadata, "run_metadata", "RunMetadata")
+        return self._run_with_options(fetches, feed_dict, options, run_metadata)
 
     def _resolve(self, fetches: Sequence[Any], keys: Sequence[Any]) -> tuple[list[Any], ...]:
         """The fed tensors, the fetched tensors, the ops to run, and how each fetch's value is made of the results."""

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,8 @@ class Event {
   // Both speak of the latest record; an event that was never recorded is done.
   virtual bool is_done() = 0;
   virtual void synchronize() = 0;
+  // By the device's clock. Both are timed events of one device, recorded and done.
+  virtual std::int64_t nanos_since(Event& earlier) = 0;
 };
 
 class Stream;
@@ -82,6 +85,9 @@ class Accelerator {
 
   virtual std::unique_ptr<Stream> make_stream() = 0;
   virtual std::unique_ptr<Event> make_event() = 0;
+  virtual std::unique_ptr<Event> make_timed_event() = 0;
+  // Calls a user's kernel with this GPU as the thread's current device.
+  virtual void call_as_current(const std::function<void()>& kernel) = 0;
 
   // In stream order: the memory is usable by work that follows the call on `stream`. 256-byte aligned. Throws
   // ResourceExhausted, saying what is held.

@@ -81,14 +81,17 @@ std::string device_name(std::string_view type, std::size_t index) {
 
 bool is_compiled(const OpDef& op) { return op.lower || (op.traits & (kConstant | kVariable | kAlias)) != 0; }
 
-bool has_kernel(const Node& node, std::string_view device_type) {
-  const OpDef& op = node.op();
+bool op_has_kernel(const OpDef& op, const Attrs& attrs, bool has_host_only_type, std::string_view device_type) {
   if (!is_compiled(op) && !op.has(kPlaceholder) && !op.has(kControlFlow)) {
-    return find_kernel(op.name, device_type) != nullptr;
+    return find_kernel(op.name, device_type, attrs) != nullptr;
   }
-  return device_type == "CPU" ||
-         (std::ranges::none_of(node.inputs(), [](Output input) { return is_host_only(input.dtype()); }) &&
-          std::ranges::none_of(node.output_types(), [](const OutputType& type) { return is_host_only(type.dtype); }));
+  return device_type == "CPU" || !has_host_only_type;
+}
+
+bool has_kernel(const Node& node, std::string_view device_type) {
+  const bool has_host_only_type = std::ranges::any_of(node.inputs(), is_host_only, &Output::dtype) ||
+                                  std::ranges::any_of(node.output_types(), is_host_only, &OutputType::dtype);
+  return op_has_kernel(node.op(), node.attrs(), has_host_only_type, device_type);
 }
 
 void substitute_platform(Platform* platform) { substitute = platform; }

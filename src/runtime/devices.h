@@ -24,6 +24,8 @@ bool is_compiled(const OpDef& op);
 
 // The device registry's answer: a lowering whose types the device has, or an opaque kernel for that device type.
 bool has_kernel(const Node& node, std::string_view device_type);
+// The same for a node that need not exist. `has_host_only_type` speaks of its inputs and outputs.
+bool op_has_kernel(const OpDef& op, const Attrs& attrs, bool has_host_only_type, std::string_view device_type);
 
 // Makes new sessions use `platform` in place of CUDA, or CUDA again if it is null. For tests.
 void substitute_platform(Platform* platform);
@@ -41,6 +43,7 @@ class Devices {
 
   const Machine& machine() const { return machine_; }
   Location location_of(int device) const { return device < cpu_count_ ? kHost : device - cpu_count_; }
+  int device_of_gpu(Location location) const { return cpu_count_ + location; }
   // Opens it on first use.
   Gpu& gpu(Location location);
 

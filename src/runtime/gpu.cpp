@@ -57,10 +57,11 @@ Tensor Gpu::clone(const Tensor& tensor) {
   return copy;
 }
 
-Tensor Gpu::copy_from(Gpu& source, const Tensor& tensor) {
+Tensor Gpu::copy_from(Gpu& source, const Tensor& tensor, Interval* interval) {
   const std::scoped_lock both(mutex_, source.mutex_);
   source.order(source.main(), main());
-  Tensor copy = clone(tensor);
+  Tensor copy;
+  timed(interval, main(), [&] { copy = clone(tensor); });
   order(main(), source.main());
   return copy;
 }
@@ -85,25 +86,25 @@ std::shared_ptr<void> Gpu::staging(std::size_t bytes) {
           }};
 }
 
-Tensor Gpu::upload(const Tensor& tensor, void* staging) {
+Tensor Gpu::upload(const Tensor& tensor, void* staging, Interval* interval) {
   if (tensor.count() == 0) return allocate(tensor.dtype(), tensor.shape());
   std::memcpy(staging, tensor.data(), tensor.bytes());
   const auto held = lock();
   Tensor copy = allocate_on(*uploads_, tensor.dtype(), tensor.shape());
-  uploads_->copy(copy.data(), staging, tensor.bytes());
+  timed(interval, *uploads_, [&] { uploads_->copy(copy.data(), staging, tensor.bytes()); });
   order(*uploads_, main());
   return copy;
 }
 
-void Gpu::download(const Tensor& tensor, void* staging) {
+void Gpu::download(const Tensor& tensor, void* staging, Interval* interval) {
   const auto held = lock();
   order(main(), *downloads_);
-  downloads_->copy(staging, tensor.data(), tensor.bytes());
+  timed(interval, *downloads_, [&] { downloads_->copy(staging, tensor.data(), tensor.bytes()); });
 }
 
 Tensor Gpu::upload_now(const Tensor& tensor) {
   const std::shared_ptr<void> memory = staging(tensor.bytes());
-  Tensor copy = upload(tensor, memory.get());
+  Tensor copy = upload(tensor, memory.get(), nullptr);
   wait();
   return copy;
 }

@@ -9,6 +9,19 @@
 
 namespace headrace::runtime {
 
+// Two timed events.
+struct Interval {
+  std::unique_ptr<Event> start, end;
+};
+
+// Calls `queue`, between the records of the interval's events if there is one.
+template <class Queue>
+void timed(Interval* interval, Stream& stream, const Queue& queue) {
+  if (interval != nullptr) stream.record(*interval->start);
+  queue();
+  if (interval != nullptr) stream.record(*interval->end);
+}
+
 // A session's streams and memory on one GPU.
 //
 // Every tensor is ready, and is freed, in the order of the main stream; other streams fork from it and join it again.
@@ -33,12 +46,12 @@ class Gpu : public std::enable_shared_from_this<Gpu> {
 
   Tensor allocate(DType dtype, const Shape& shape);
   Tensor clone(const Tensor& tensor);
-  Tensor copy_from(Gpu& source, const Tensor& tensor);
+  Tensor copy_from(Gpu& source, const Tensor& tensor, Interval* interval);
   // Pinned memory, which returns to a pool.
   std::shared_ptr<void> staging(std::size_t bytes);
   // These two queue a copy on a stream of its own. Keep the staging memory, and a downloaded tensor, until wait().
-  Tensor upload(const Tensor& tensor, void* staging);
-  void download(const Tensor& tensor, void* staging);
+  Tensor upload(const Tensor& tensor, void* staging, Interval* interval);
+  void download(const Tensor& tensor, void* staging, Interval* interval);
   Tensor upload_now(const Tensor& tensor);
   // The device's copy of a tensor that never changes, shared for as long as anyone holds it.
   std::shared_ptr<const Tensor> constant(const Tensor& tensor);

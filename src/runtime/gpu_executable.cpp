@@ -87,7 +87,8 @@ void GpuExecutable::lay_out_arena() {
   for (Staged& staged : staged_) staged.offset = reserve(program_.buffers[staged.buffer].bytes);
 }
 
-bool GpuExecutable::launch(std::span<const cpu::Argument> arguments, std::span<void* const> results, Fault* fault) {
+bool GpuExecutable::launch(std::span<const cpu::Argument> arguments, std::span<void* const> results, Fault* fault,
+                           const StepTimer& timer) {
   const auto held = gpu_.lock();
   std::byte* arena = gpu_.arena(arena_bytes_);
   std::vector<void*> buffers(program_.buffers.size());
@@ -105,9 +106,11 @@ bool GpuExecutable::launch(std::span<const cpu::Argument> arguments, std::span<v
     for (const Staged& staged : staged_) fixed[staged.buffer] = arena + staged.offset;
     fixed.push_back(arena);
   }
-  const bool repeats = is_worth_capturing_ && fixed == fixed_addresses_;
+  const bool repeats = !timer && is_worth_capturing_ && fixed == fixed_addresses_;
   if (repeats) {
     replay(buffers, std::move(fixed), arena);
+  } else if (timer) {
+    queue_steps(buffers, arena, timer);
   } else {
     if (recording_) gpu_.wait();
     recording_.reset();
@@ -144,7 +147,7 @@ void GpuExecutable::replay(std::span<void* const> buffers, std::vector<void*> fi
   copy(ir::Storage::kResult, buffers, fixed);
 }
 
-void GpuExecutable::queue_steps(std::span<void* const> buffers, std::byte* arena) {
+void GpuExecutable::queue_steps(std::span<void* const> buffers, std::byte* arena, const StepTimer& timer) {
   Stream& main = gpu_.main();
   Fault* fault = can_fail_ ? reinterpret_cast<Fault*>(arena + fault_offset_) : nullptr;
   if (can_fail_) main.zero(fault, sizeof(Fault));
@@ -162,7 +165,9 @@ void GpuExecutable::queue_steps(std::span<void* const> buffers, std::byte* arena
       Stream& stream = gpu_.compute(assignment.stream);
       for (const int earlier : assignment.waits) stream.wait(*assignments_[earlier].event);
       void* workspace = arena + workspace_offsets_[assignment.stream];
-      launchers_[step]->launch({stream, buffers, workspace, fault, static_cast<std::int64_t>(step) + 1});
+      timed(timer ? timer(program_.steps[step], assignment.stream) : nullptr, stream, [&] {
+        launchers_[step]->launch({stream, buffers, workspace, fault, static_cast<std::int64_t>(step) + 1});
+      });
       if (assignment.event) stream.record(*assignment.event);
     }
   } catch (...) {

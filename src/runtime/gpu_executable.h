@@ -8,6 +8,9 @@ namespace headrace::runtime {
 // A program spread over a GPU's streams. Safe from many threads.
 class GpuExecutable {
  public:
+  // Gives the interval that times a step.
+  using StepTimer = std::function<Interval*(const ir::Step& step, int stream)>;
+
   // Takes what Compilation::bind returned.
   GpuExecutable(Gpu& gpu, ir::Program program, const ir::Passes& passes);
   ~GpuExecutable();
@@ -15,8 +18,9 @@ class GpuExecutable {
   const ir::Program& program() const { return program_; }
   bool can_fail() const { return can_fail_; }
   // Queues a run, and returns true if that was the replay of a capture. If it can fail, `fault` is pinned memory that
-  // receives the outcome.
-  bool launch(std::span<const cpu::Argument> arguments, std::span<void* const> results, Fault* fault);
+  // receives the outcome. A run that has a timer is never a replay.
+  bool launch(std::span<const cpu::Argument> arguments, std::span<void* const> results, Fault* fault,
+              const StepTimer& timer);
   Error failure(const Fault& fault) const;
 
  private:
@@ -33,7 +37,7 @@ class GpuExecutable {
 
   void assign_streams();
   void lay_out_arena();
-  void queue_steps(std::span<void* const> buffers, std::byte* arena);
+  void queue_steps(std::span<void* const> buffers, std::byte* arena, const StepTimer& timer = nullptr);
   void replay(std::span<void* const> buffers, std::vector<void*> fixed, std::byte* arena);
 
   Gpu& gpu_;

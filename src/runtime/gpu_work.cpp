@@ -25,10 +25,12 @@ void* GpuWork::add(Gpu& gpu, std::size_t bytes, Transfer transfer) {
   return transfers_.emplace_back(std::move(transfer)).staging.get();
 }
 
-Tensor GpuWork::upload(Gpu& gpu, const Tensor& tensor) { return gpu.upload(tensor, add(gpu, tensor.bytes(), {})); }
+Tensor GpuWork::upload(Gpu& gpu, const Tensor& tensor, Interval* interval) {
+  return gpu.upload(tensor, add(gpu, tensor.bytes(), {}), interval);
+}
 
-void GpuWork::download(Gpu& gpu, const Tensor& tensor, const Tensor& destination) {
-  if (tensor.count() > 0) gpu.download(tensor, add(gpu, tensor.bytes(), {nullptr, tensor, destination}));
+void GpuWork::download(Gpu& gpu, const Tensor& tensor, const Tensor& destination, Interval* interval) {
+  if (tensor.count() > 0) gpu.download(tensor, add(gpu, tensor.bytes(), {nullptr, tensor, destination}), interval);
 }
 
 Fault* GpuWork::watch(Gpu& gpu, std::shared_ptr<const GpuExecutable> executable) {

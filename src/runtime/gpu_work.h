@@ -13,15 +13,16 @@ namespace headrace::runtime {
 
 class Gpu;
 class GpuExecutable;
+struct Interval;
 
 // What one run has queued on GPUs and not yet waited for.
 class GpuWork {
  public:
   // Call before queueing work.
   void use(Gpu& gpu);
-  Tensor upload(Gpu& gpu, const Tensor& tensor);
+  Tensor upload(Gpu& gpu, const Tensor& tensor, Interval* interval);
   // `destination` has its elements once the work is settled.
-  void download(Gpu& gpu, const Tensor& tensor, const Tensor& destination);
+  void download(Gpu& gpu, const Tensor& tensor, const Tensor& destination, Interval* interval);
   // Memory for the outcome of a launch that can fail.
   Fault* watch(Gpu& gpu, std::shared_ptr<const GpuExecutable> executable);
 

@@ -7,6 +7,7 @@
 #include "runtime/gpu.h"
 #include "runtime/run.h"
 #include "runtime/steps.h"
+#include "runtime/tracer.h"
 
 namespace headrace::runtime {
 namespace {
@@ -21,6 +22,9 @@ class KernelActivity final : public Activity, KernelContext {
       if (!is_deferred_) start(frame, run);
       if (is_deferred_ && !run.resume(deferred_)) return false;
       is_deferred_ = false;
+      if (run.tracer != nullptr && gpu_ == nullptr) {
+        run.tracer->add_host_work(run.tracer->device_of(node()), started_, {&node()});
+      }
       publish();
       return true;
     });
@@ -30,11 +34,14 @@ class KernelActivity final : public Activity, KernelContext {
   void start(Frame& frame, Run& run) {
     frame_ = &frame;
     run_ = &run;
+    Tracer* tracer = run.tracer;
+    if (tracer != nullptr) started_ = Tracer::Clock::now();
     if (gpu_ == nullptr) return kernel_(*this);
     run.gpu_work.rule_out_failure();
     run.gpu_work.use(*gpu_);
     const auto held = gpu_->lock();
-    kernel_(*this);
+    Interval* interval = tracer != nullptr ? tracer->add_gpu_work(tracer->device_of(node()), 0, {&node()}) : nullptr;
+    timed(interval, gpu_->main(), [&] { gpu_->accelerator().call_as_current([&] { kernel_(*this); }); });
   }
 
   void publish() {
@@ -93,6 +100,7 @@ class KernelActivity final : public Activity, KernelContext {
   Run* run_ = nullptr;
   bool is_deferred_ = false;
   Deferred deferred_;
+  Tracer::Clock::time_point started_;
 };
 
 }  // namespace
@@ -100,7 +108,7 @@ class KernelActivity final : public Activity, KernelContext {
 ActivityFactory kernel_step(std::shared_ptr<const Wiring> wiring, Environment& environment) {
   const Node& node = *wiring->node;
   const std::string_view device_type = wiring->location == kHost ? "CPU" : "GPU";
-  const OpaqueKernel* kernel = find_kernel(node.op().name, device_type);
+  const OpaqueKernel* kernel = find_kernel(node.op().name, device_type, node.attrs());
   if (kernel == nullptr) throw attributed({Code::kNotFound, fmt::format("it has no {} kernel", device_type)}, node);
   Gpu* gpu = wiring->location == kHost ? nullptr : &environment.devices.gpu(wiring->location);
   return [wiring = std::move(wiring), kernel, gpu] { return std::make_unique<KernelActivity>(wiring, *kernel, gpu); };

@@ -23,7 +23,7 @@ int PlanBuilder::add_constant(const Tensor& tensor) {
   return plan_.constants.emplace_back(add_slot(kHost, -1), tensor).first;
 }
 
-int PlanBuilder::located(int slot, Location location) {
+int PlanBuilder::located(int slot, Location location, Output tensor) {
   const Location origin = slots_[slot].location;
   if (origin == location) return slot;
   const auto [copy, is_new] = copies_.try_emplace({slot, location});
@@ -32,6 +32,7 @@ int PlanBuilder::located(int slot, Location location) {
     const int step = add_step(location == kHost ? origin : location, -1);
     read(step, slot);
     copy->second = add_slot(location, step);
+    slots_.back().copy_of = tensor;
   }
   return copy->second;
 }
@@ -69,7 +70,9 @@ void PlanBuilder::add_copies(bool gives_results) {
   for (const auto& [origin, to] : copies_) {
     const int from = origin.first;
     const int fetch = gives_results ? sole_result(to) : -1;
-    set_factory(slots_[to].producer, copy_step({from, to, gpu_of(from), gpu_of(to), fetch}));
+    const int step = slots_[to].producer;
+    const int device = devices_.device_of_gpu(steps_[step].location);
+    set_factory(step, copy_step({from, to, gpu_of(from), gpu_of(to), fetch, slots_[to].copy_of, device}));
   }
 }
 

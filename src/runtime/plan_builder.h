@@ -17,8 +17,8 @@ class PlanBuilder {
   // `producer` is a step, or -1 for an input.
   int add_slot(Location location, int producer);
   int add_constant(const Tensor& tensor);
-  // A slot with the same tensor at `location`.
-  int located(int slot, Location location);
+  // A slot with the same tensor at `location`. Traces call it `tensor`.
+  int located(int slot, Location location, Output tensor);
 
   void order(int earlier, int later);
   void read(int step, int slot);
@@ -39,6 +39,7 @@ class PlanBuilder {
     Location location;
     int producer;
     int result = -1;
+    Output copy_of;
   };
 
   bool is_download(int slot) const;

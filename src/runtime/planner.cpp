@@ -33,7 +33,8 @@ class Planner {
       groups_[step].segment ? connect_segment(step) : connect_opaque(step);
     }
     for (std::size_t i = 0; i < request_.results.size(); ++i) {
-      builder_.add_result(builder_.located(value_slot(ordering_.results[i], -1), request_.results[i].location));
+      const auto [output, location] = request_.results[i];
+      builder_.add_result(builder_.located(value_slot(ordering_.results[i], -1), location, output));
     }
     const bool is_top_level = request_.block == nullptr;
     for (const Group& group : groups_) {
@@ -104,7 +105,7 @@ class Planner {
       group.wiring = std::make_shared<Wiring>(Wiring{item.node, location});
       group.wiring->outputs.assign(item.node->output_count(), -1);
     } else {
-      group.segment = std::make_shared<Segment>(Segment{location});
+      group.segment = std::make_shared<Segment>(Segment{location, item.device});
       builder_.set_factory(step, segment_step(group.segment, environment_));
     }
   }
@@ -169,7 +170,7 @@ class Planner {
     }
     int slot = slot_of(operand);
     if (operand.use != Use::kShape)
-      slot = builder_.located(slot, operand.use == Use::kStatic ? kHost : segment.location);
+      slot = builder_.located(slot, operand.use == Use::kStatic ? kHost : segment.location, operand.output);
     const auto [entry, is_new] = group.inputs.try_emplace({slot, operand.use}, static_cast<int>(segment.inputs.size()));
     if (is_new) {
       segment.inputs.push_back({slot, operand.use, operand.output.dtype(), operand.output.shape(), variable});
@@ -182,12 +183,12 @@ class Planner {
     const std::shared_ptr<Wiring> wiring = groups_[step].wiring;
     const Item& item = items_[groups_[step].items[0]];
     item.for_each_dependency([&](int earlier) { builder_.order(step_of_[earlier], step); });
-    const auto add_input = [&](int slot, Location location) {
-      builder_.read(step, wiring->inputs.emplace_back(builder_.located(slot, location)));
+    const auto add_input = [&](int slot, Location location, Output tensor) {
+      builder_.read(step, wiring->inputs.emplace_back(builder_.located(slot, location, tensor)));
     };
     const auto add_value = [&](const Operand& operand, Location device) {
       const Location location = location_for(operand.output.dtype(), operand.use == Use::kStatic ? kHost : device);
-      add_input(value_slot(operand, step), location);
+      add_input(value_slot(operand, step), location, operand.output);
       return location;
     };
     if (!item.node->op().has(kControlFlow)) {
@@ -206,7 +207,7 @@ class Planner {
     for (const ControlUse::Capture& capture : use.captures) {
       outer.inputs.push_back({capture.output, add_value(*operand++, location_of(*capture.user))});
     }
-    for (const Node* variable : use.reads) add_input(slot_of(*operand++), location_of(*variable));
+    for (const Node* variable : use.reads) add_input(slot_of(*operand++), location_of(*variable), variable->output());
     builder_.set_factory(step, control_step(wiring, std::move(outer), environment_));
   }
 

@@ -10,6 +10,7 @@
 namespace headrace::runtime {
 
 class Frame;
+class Tracer;
 
 // An op that goes on after its kernel has returned.
 struct Deferred {
@@ -41,6 +42,7 @@ class Run {
   RunMetadata* const metadata;
   ResultAllocator* const allocator;
   GpuWork gpu_work;
+  Tracer* tracer = nullptr;  // Null unless the run is traced.
 
  private:
   using Clock = std::chrono::steady_clock;

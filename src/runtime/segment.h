@@ -40,6 +40,7 @@ struct Segment {
   };
 
   Location location = kHost;
+  int device = 0;
   std::vector<Member> members;  // In creation order.
   std::vector<Input> inputs;
   std::vector<Access> variables;

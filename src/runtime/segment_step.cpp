@@ -4,6 +4,7 @@
 #include "runtime/frame.h"
 #include "runtime/run.h"
 #include "runtime/segment_cache.h"
+#include "runtime/tracer.h"
 
 namespace headrace::runtime {
 namespace {
@@ -47,7 +48,7 @@ class SegmentActivity final : public Activity {
     prepare_stores();
     gather_arguments(frame);
     allocate_results(frame, run);
-    gpu_ != nullptr ? launch_on_gpu(run) : run_on_cpu(run.environment);
+    gpu_ != nullptr ? launch_on_gpu(run) : run_on_cpu(run);
     if (!strings_.empty()) collect_strings(frame);
     if (!replacements_.empty()) replace_variables(run);
     if (run.metadata != nullptr) {
@@ -150,8 +151,21 @@ class SegmentActivity final : public Activity {
     }
   }
 
-  void run_on_cpu(Environment& environment) const {
-    const auto run_in = [&](void* arena) { binding_->on_cpu->run(arguments_, results_, arena, environment.workers); };
+  void run_on_cpu(Run& run) const {
+    if (run.tracer == nullptr) return run_on_cpu(run.environment, nullptr);
+    Tracer::Clock::time_point start;
+    const cpu::StepObserver observer = [&](int step) {
+      run.tracer->add_host_work(segment_.device, start, Tracer::origins_of(binding_->program->steps[step]));
+      start = Tracer::Clock::now();
+    };
+    start = Tracer::Clock::now();
+    run_on_cpu(run.environment, &observer);
+  }
+
+  void run_on_cpu(Environment& environment, const cpu::StepObserver* observer) const {
+    const auto run_in = [&](void* arena) {
+      binding_->on_cpu->run(arguments_, results_, arena, environment.workers, observer);
+    };
     if (arena_bytes_ == 0) return run_in(nullptr);
     if (arena_bytes_ <= kThreadArenaBytes) return run_in(cpu::Scratch(arena_bytes_).data());
     ArenaPool::Arena arena = environment.arenas.borrow(arena_bytes_);
@@ -164,7 +178,13 @@ class SegmentActivity final : public Activity {
     GpuExecutable& executable = *binding_->on_gpu;
     Fault* fault = executable.can_fail() ? run.gpu_work.watch(*gpu_, binding_->on_gpu) : nullptr;
     run.gpu_work.use(*gpu_);
-    if (executable.launch(arguments_, results_, fault) && run.metadata != nullptr) ++run.metadata->replays;
+    GpuExecutable::StepTimer timer;
+    if (run.tracer != nullptr) {
+      timer = [&](const ir::Step& step, int stream) {
+        return run.tracer->add_gpu_work(segment_.device, stream, Tracer::origins_of(step));
+      };
+    }
+    if (executable.launch(arguments_, results_, fault, timer) && run.metadata != nullptr) ++run.metadata->replays;
   }
 
   void collect_strings(Frame& frame) {

@@ -7,9 +7,11 @@
 #include "runtime/frame.h"
 #include "runtime/inspection.h"
 #include "runtime/lru_cache.h"
+#include "runtime/partitions.h"
 #include "runtime/placement_queries.h"
 #include "runtime/pruning.h"
 #include "runtime/run.h"
+#include "runtime/tracer.h"
 
 namespace headrace {
 namespace {
@@ -103,8 +105,8 @@ class SessionState : public std::enable_shared_from_this<SessionState> {
   const Graph graph;
 
  private:
-  runtime::Plan plan(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
-                     const std::vector<Node*>& targets, runtime::Environment& environment);
+  runtime::PlanRequest prune_and_place(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
+                                       const std::vector<Node*>& targets);
 
   runtime::Monitor monitor_;
   std::atomic<int> visitors_ = 0;
@@ -151,14 +153,25 @@ class CallableState {
     return frame;
   }
 
+  void complete_and_report(runtime::Run& run, Frame& frame, const RunOptions& options) const {
+    runtime::Devices& devices = run.environment.devices;
+    std::optional<runtime::Tracer> tracer;
+    if (options.trace_level != TraceLevel::kNoTrace) run.tracer = &tracer.emplace(*request.graph, devices);
+    run.complete(frame);
+    if (tracer) run.metadata->step_stats = std::move(*tracer).finish();
+    if (options.output_partition_graphs) {
+      run.metadata->partition_graphs = runtime::partition_graphs(request, devices.machine());
+    }
+  }
+
   std::shared_ptr<SessionState> session;
   std::vector<Feed> feeds;
-  std::size_t fetch_count = 0;
+  runtime::PlanRequest request;
   FramePool* frames = nullptr;  // Valid during a Visit that is admitted.
 };
 
-runtime::Plan SessionState::plan(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
-                                 const std::vector<Node*>& targets, runtime::Environment& environment) {
+runtime::PlanRequest SessionState::prune_and_place(const std::vector<Output>& feeds, const std::vector<Output>& fetches,
+                                                   const std::vector<Node*>& targets) {
   runtime::require_members(graph, feeds, fetches, targets);
   runtime::PlanRequest request{.targets = {targets.begin(), targets.end()}};
   for (const Output& feed : feeds) request.inputs.push_back({feed});
@@ -170,7 +183,7 @@ runtime::Plan SessionState::plan(const std::vector<Output>& feeds, const std::ve
     for (const Node* node : pruned->nodes()) pruned->set_device(*node, placer_.device_of(*node));
   }
   request.graph = pruned;
-  return runtime::make_plan(request, environment);
+  return request;
 }
 
 std::shared_ptr<CallableState> SessionState::callable(const std::vector<Output>& feeds,
@@ -188,11 +201,12 @@ std::shared_ptr<CallableState> SessionState::callable(const std::vector<Output>&
   for (const Node* target : targets) key.push_back(reinterpret_cast<std::intptr_t>(target));
   if (const std::lock_guard lock(cache_mutex_); auto known = cache_.find(key)) return known;
 
-  runtime::Plan made = plan(feeds, fetches, targets, environment);
+  runtime::PlanRequest request = prune_and_place(feeds, fetches, targets);
+  runtime::Plan made = runtime::make_plan(request, environment);
   auto callable = std::make_shared<CallableState>();
   callable->session = shared_from_this();
   for (const Output& feed : feeds) callable->feeds.push_back({feed, feed.dtype(), feed.shape()});
-  callable->fetch_count = fetches.size();
+  callable->request = std::move(request);
   {
     const std::lock_guard lock(plans_mutex_);
     callable->frames = &plans_.try_emplace(callable.get(), std::move(made)).first->second;
@@ -221,13 +235,13 @@ void Callable::run(std::span<const Tensor> feeds, std::span<Tensor> results, con
                    RunMetadata* metadata, ResultAllocator* allocator) const {
   const CallableState& state = CallableState::of(*this);
   state.check_feeds(feeds);
-  if (results.size() != state.fetch_count) {
-    fail_value("the callable gives {} results, not {}", state.fetch_count, results.size());
+  if (results.size() != state.request.results.size()) {
+    fail_value("the callable gives {} results, not {}", state.request.results.size(), results.size());
   }
   const SessionState::Visit visit(*state.session);
   runtime::Run run(visit.environment(), options, metadata, allocator);
   std::unique_ptr<Frame> frame = state.frame_for(feeds);
-  run.complete(*frame);
+  options != nullptr&& metadata != nullptr ? state.complete_and_report(run, *frame, *options) : run.complete(*frame);
   for (int i = 0; i < std::ssize(results); ++i) {
     results[i] = frame->take_result(i);
     if (results[i].owner().use_count() != 1 && !frame->slot(frame->plan().results[i]).is_supplied) {

@@ -16,6 +16,8 @@ struct Copy {
   int from, to;          // Slots.
   Gpu *source, *target;  // Null for the host.
   int fetch = -1;        // Unless -1, the copy is this result of the run and nothing else reads it.
+  Output tensor;         // For traces, as is the GPU device that makes the copy.
+  int device = 0;
 };
 ActivityFactory copy_step(const Copy& copy);
 

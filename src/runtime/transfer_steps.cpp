@@ -5,6 +5,7 @@
 #include "runtime/gpu.h"
 #include "runtime/run.h"
 #include "runtime/steps.h"
+#include "runtime/tracer.h"
 
 namespace headrace::runtime {
 namespace {
@@ -21,6 +22,12 @@ ActivityFactory simple_step(Action action) {
     Action perform;
   };
   return [action] { return std::make_unique<Simple>(action); };
+}
+
+Interval* interval_for(const Copy& copy, const Tensor& tensor, Tracer* tracer) {
+  if (tracer == nullptr || tensor.count() == 0) return nullptr;
+  const char* kind = copy.source == nullptr ? "MEMCPYHtoD" : copy.target == nullptr ? "MEMCPYDtoH" : "MEMCPYPtoP";
+  return tracer->add_copy(copy.device, kind, copy.tensor, tensor.bytes());
 }
 
 }  // namespace
@@ -45,14 +52,15 @@ ActivityFactory copy_step(const Copy& copy) {
     Slot& slot = frame.slot(copy.to);
     slot.version = frame.slot(copy.from).version;
     if (!tensor.has_value()) return slot.hold({});
+    Interval* interval = interval_for(copy, tensor, run.tracer);
     if (copy.source == nullptr) {
-      slot.hold(run.gpu_work.upload(*copy.target, tensor));
+      slot.hold(run.gpu_work.upload(*copy.target, tensor, interval));
     } else if (copy.target == nullptr) {
       slot.allocate(tensor.dtype(), tensor.shape(), copy.fetch, run);
-      run.gpu_work.download(*copy.source, tensor, slot.held);
+      run.gpu_work.download(*copy.source, tensor, slot.held, interval);
     } else {
       run.gpu_work.use(*copy.target);
-      slot.hold(copy.target->copy_from(*copy.source, tensor));
+      slot.hold(copy.target->copy_from(*copy.source, tensor, interval));
     }
     if (run.metadata != nullptr) ++run.metadata->device_copies;
   });

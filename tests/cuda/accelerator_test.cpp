@@ -33,6 +33,14 @@ TEST(Platform, WithoutAGpuItSaysWhyAndLoadsNoLargeLibrary) {
 
 using OnGpuAccelerator = OnGpu;
 
+TEST_F(OnGpuAccelerator, OnlyTimedEventsReadTheClock) {
+  const auto start = gpu->make_timed_event(), end = gpu->make_timed_event(), plain = gpu->make_event();
+  for (Event* event : {start.get(), plain.get(), end.get()}) stream->record(*event);
+  end->synchronize();
+  EXPECT_GE(end->nanos_since(*start), 0);
+  EXPECT_THROW(end->nanos_since(*plain), Error);
+}
+
 // scripts/gpu-check reads what this prints.
 TEST_F(OnGpuAccelerator, DescribesItsCard) {
   const GpuDescription& card = platform.gpus()[0];

@@ -46,6 +46,8 @@ class FakeAccelerator final : public Accelerator {
     return std::make_unique<FakeStream>(shared_.memory, shared_.counts, shared_.next_seed += 7919);
   }
   std::unique_ptr<Event> make_event() override { return make_fake_event(shared_.counts); }
+  std::unique_ptr<Event> make_timed_event() override { return make_event(); }
+  void call_as_current(const std::function<void()>& kernel) override { kernel(); }
 
   void* allocate(std::size_t bytes, Stream& stream) override {
     FakeStream::forbid_in_capture("allocate");

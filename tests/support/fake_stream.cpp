@@ -18,6 +18,8 @@ struct FakeStream::Capture {
 
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 thread_local FakeStream::Capture* open_capture = nullptr;
 
 struct FakeEvent final : Event {
@@ -31,9 +33,16 @@ struct FakeEvent final : Event {
     ++counts.waits;
     if (reached.valid()) reached.wait();
   }
+  std::int64_t nanos_since(Event& earlier) override {
+    auto& other = static_cast<FakeEvent&>(earlier);
+    for (FakeEvent* event : {this, &other}) {
+      if (!event->reached.valid() || !event->is_done()) fail(Code::kInternal, "an event was timed before it was done");
+    }
+    return std::chrono::nanoseconds(reached.get() - other.reached.get()).count();
+  }
 
   FakeGpuCounts& counts;
-  std::shared_future<void> reached;
+  std::shared_future<Clock::time_point> reached;
   // For a record that was captured.
   std::shared_ptr<FakeStream::Capture> capture;
   FakeStream* stream = nullptr;
@@ -130,9 +139,9 @@ void FakeStream::record(Event& event) {
   fake.capture = capture_;
   fake.stream = this;
   if (capture_) return;
-  const auto reach = std::make_shared<std::promise<void>>();
+  const auto reach = std::make_shared<std::promise<Clock::time_point>>();
   fake.reached = reach->get_future().share();
-  submit([reach] { reach->set_value(); });
+  submit([reach] { reach->set_value(Clock::now()); });
 }
 
 void FakeStream::wait(Event& event) {

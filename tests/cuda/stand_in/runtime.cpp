@@ -1,6 +1,7 @@
 // Devices, memory, streams, events and graphs. Work is done at once, under one lock.
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -39,8 +40,10 @@ struct CUstream_st {
 
 struct CUevent_st {
   int device = 0;
+  bool is_timed = false;
   std::shared_ptr<Capture> capture;
   Progress progress;
+  std::chrono::steady_clock::time_point time;
 };
 
 struct CUmemPoolHandle_st {
@@ -275,8 +278,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return refuse_in_capture(stream);
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
-  *event = new CUevent_st{current_device};
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  *event = new CUevent_st{current_device, (flags & cudaEventDisableTiming) == 0};
   return cudaSuccess;
 }
 
@@ -288,7 +291,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const std::lock_guard lock(machine().mutex);
   if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
-  *event = {event->device, stream->capture, stream->progress};
+  *event = {event->device, event->is_timed, stream->capture, stream->progress, std::chrono::steady_clock::now()};
   return cudaSuccess;
 }
 
@@ -298,6 +301,16 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaEventQuery(event); }
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  const std::lock_guard lock(machine().mutex);
+  for (const cudaEvent_t event : {start, end}) {
+    const bool is_recorded = event->time.time_since_epoch().count() != 0;
+    if (!event->is_timed || !is_recorded || event->device != start->device) return cudaErrorInvalidResourceHandle;
+  }
+  *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
+  return cudaSuccess;
+}
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
   const std::lock_guard lock(machine().mutex);

@@ -1,0 +1,5 @@
+if(HEADRACE_EXAMPLES)
+  headrace_test(custom_op soft_threshold headrace_test_support)
+  add_test(NAME custom_op_example COMMAND custom_op)
+  set_tests_properties(custom_op_example PROPERTIES PASS_REGULAR_EXPRESSION "y: .-2,? 0,? 0,? 1.\ndy/dx: .1,? 0,? 0,? 1.")
+endif()
