@@ -36,7 +36,7 @@ void bind_control_flow(nb::module_& module) {
   define(module, "cond", build_cond);
   define(module, "while_loop", build_loop);
 
-  nb::class_<FIFOQueue>(module, "QueueHandle");
+  const nb::class_<FIFOQueue> handle_class(module, "QueueHandle");
   define(module, "fifo_queue", make_queue);
   define(
       module, "queue_ref", +[](nb::handle self) { return queue_of(self).handle(); });

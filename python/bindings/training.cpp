@@ -64,7 +64,7 @@ void bind_training(nb::module_& module) {
   define(
       module, "densify", +[](const Gradient& gradient) { return gradient.dense(); });
 
-  nb::class_<Optimizer>(module, "OptimizerHandle");
+  const nb::class_<Optimizer> handle_class(module, "OptimizerHandle");
   define(module, "gradient_descent", make_optimizer<train::GradientDescentOptimizer, Operand, std::string>);
   define(module, "adam", make_optimizer<train::AdamOptimizer, Operand, Operand, Operand, Operand, std::string>);
   define(module, "compute_gradients", compute_gradients);

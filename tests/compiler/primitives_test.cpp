@@ -83,8 +83,8 @@ class RandomProgram {
     Dims dims(shape.begin(), shape.end());
     symbol_inputs.push_back(shape[0]);
     dims[0] = compilation_.symbols().extent(shape[0]);
-    const Both both = tabulate(builder_.argument(dtype_, dims, role),
-                               [&](const Extents&) { return static_cast<double>(below(2001)) / 1000 - 1; });
+    Both both = tabulate(builder_.argument(dtype_, dims, role),
+                         [&](const Extents&) { return static_cast<double>(below(2001)) / 1000 - 1; });
     arguments.push_back(Tensor(both.expected, shape).cast(dtype_));
     return both;
   }

@@ -14,7 +14,8 @@ TEST_P(ControlFlow, OnlyTheBranchThatIsTakenRuns) {
   const Output x = placeholder(kFloat, {});
   const Variable taken(0.0F);
   initialize();
-  const Output y = cond(x > 0, [&] { return taken.assign_add(1) + x; }, [&] { return x * 10; });
+  const Output y = cond(
+      x > 0, [&] { return taken.assign_add(1) + x; }, [&] { return x * 10; });
   EXPECT_EQ(numbers({y, taken}, {{x, 2.0F}}), (Floats{3, 1}));
   EXPECT_EQ(numbers({y, taken}, {{x, -2.0F}}), (Floats{-20, 1}));
   EXPECT_EQ(numbers({y, taken, taken * 1}, {{x, 2.0F}}), (Floats{4, 2, 1}));
@@ -23,8 +24,10 @@ TEST_P(ControlFlow, OnlyTheBranchThatIsTakenRuns) {
 TEST_P(ControlFlow, AnErrorInABranchFailsOnlyRunsThatReachIt) {
   const Output flag = placeholder(DType::kBool);
   const Variable never_set(1.0F, {.name = "never_set"});
-  const Output unfed = cond(flag, [] { return placeholder(kFloat, {}, "inner"); }, [] { return constant(1.0F); });
-  const Output unset = cond(flag, [&] { return never_set + 1; }, [] { return constant(2.0F); });
+  const Output unfed = cond(
+      flag, [] { return placeholder(kFloat, {}, "inner"); }, [] { return constant(1.0F); });
+  const Output unset = cond(
+      flag, [&] { return never_set + 1; }, [] { return constant(2.0F); });
   EXPECT_EQ(numbers({unfed, unset}, {{flag, false}}), (Floats{1, 2}));
   EXPECT_FAILS(session().run(unfed, {{flag, true}}), kInvalidArgument, "cond/inner");
   EXPECT_FAILS(session().run(unset, {{flag, true}}), kFailedPrecondition, "never_set");
@@ -34,15 +37,28 @@ TEST_P(ControlFlow, AnErrorInABranchFailsOnlyRunsThatReachIt) {
 
 TEST_P(ControlFlow, ResultsThatNothingNeedsArePruned) {
   const Output unfed = placeholder(kInt, {});
-  const Outputs branches = cond(constant(true), [&] { return Outputs{constant(1), unfed + 1}; }, [&] { return Outputs{constant(2), unfed}; });
-  const Outputs state = while_loop(first_is_below(3), [&](const Outputs& s) { return Outputs{s[0] + 1, s[1] + unfed}; }, {constant(0), unfed});
+  const Outputs branches = cond(
+      constant(true),
+      [&] {
+        return Outputs{constant(1), unfed + 1};
+      },
+      [&] {
+        return Outputs{constant(2), unfed};
+      });
+  const Outputs state = while_loop(first_is_below(3),
+                                   [&](const Outputs& s) {
+                                     return Outputs{s[0] + 1, s[1] + unfed};
+                                   },
+                                   {constant(0), unfed});
   EXPECT_EQ(numbers({branches[0], state[0]}), (Floats{1, 3}));
   EXPECT_EQ(numbers({branches[1], state[1]}, {{unfed, 5}}), (Floats{6, 20}));
 }
 
 TEST_P(ControlFlow, LoopStateMayGrow) {
   const Output count = placeholder(kInt, {});
-  const auto append = [](const Outputs& s) { return Outputs{s[0] + 1, concat({s[1], reshape(cast(s[0], kFloat), {1})}, 0)}; };
+  const auto append = [](const Outputs& s) {
+    return Outputs{s[0] + 1, concat({s[1], reshape(cast(s[0], kFloat), {1})}, 0)};
+  };
   const Outputs initial = {constant(0), zeros({0})};
   const Output list = while_loop(first_is_below(count), append, initial, {.shape_invariants = {{}, {kUnknown}}})[1];
   EXPECT_EQ(list.shape(), PartialShape{kUnknown});
@@ -68,7 +84,9 @@ TEST_P(ControlFlow, BlocksNestAndCapture) {
   const auto outer = [&](const Outputs& row) {
     const auto inner = [&](const Outputs& s) {
       const Output entry = reshape(slice(table, reshape(s[0], {1}), {1}), {});
-      return Outputs{s[0] + 1, cond(equal(s[0] % 2, 0), [&] { return s[1] + entry * scale; }, [&] { return s[1] + row[0]; })};
+      return Outputs{s[0] + 1,
+                     cond(
+                         equal(s[0] % 2, 0), [&] { return s[1] + entry * scale; }, [&] { return s[1] + row[0]; })};
     };
     return Outputs{row[0] + 1, while_loop(first_is_below(4), inner, {constant(0), row[1]})[1]};
   };
@@ -94,12 +112,18 @@ TEST_P(ControlFlow, AnEndlessLoopCanBeStopped) {
 TEST_P(ControlFlow, MistakesAreNamed) {
   const Output x = placeholder(kFloat, {});
   Output inner;
-  const Output y = cond(x > 0, [&] { return inner = x * 2; }, [&] { return x; });
+  const Output y = cond(
+      x > 0, [&] { return inner = x * 2; }, [&] { return x; });
   EXPECT_FAILS(session().run(inner, {{x, 1.0F}}), kInvalidArgument, "inside a cond");
   EXPECT_FAILS(session().run(y, {{inner, 1.0F}}), kInvalidArgument, "cannot be fed");
-  EXPECT_FAILS(cond(x > 0, [&] { return x; }, [] { return constant(1); }), kInvalidArgument, "int32, not float32");
-  EXPECT_FAILS(cond(x, [&] { return x; }, [&] { return x; }), kInvalidArgument, "bool");
-  EXPECT_FAILS(while_loop(first_is_below(1), [](const Outputs&) { return Outputs{}; }, {x}), kInvalidArgument, "0 tensors");
+  EXPECT_FAILS(cond(
+                   x > 0, [&] { return x; }, [] { return constant(1); }),
+               kInvalidArgument, "int32, not float32");
+  EXPECT_FAILS(cond(
+                   x, [&] { return x; }, [&] { return x; }),
+               kInvalidArgument, "bool");
+  EXPECT_FAILS(while_loop(first_is_below(1), [](const Outputs&) { return Outputs{}; }, {x}), kInvalidArgument,
+               "0 tensors");
   EXPECT_THROW(gradients(Outputs{y}, Outputs{x}), Error);
 }
 

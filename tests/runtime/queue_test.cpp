@@ -9,7 +9,8 @@ namespace {
 TEST_ON_EACH_DEVICE(Queues);
 
 // Starts a run on another thread, and returns once it is waiting.
-std::future<std::vector<Tensor>> start_blocked(Session& session, const Outputs& fetches, const std::vector<Node*>& targets = {}) {
+std::future<std::vector<Tensor>> start_blocked(Session& session, const Outputs& fetches,
+                                               const std::vector<Node*>& targets = {}) {
   const auto is_waiting = std::make_shared<std::atomic<bool>>(false);
   auto outcome = std::async(std::launch::async, [=, &session] {
     return session.run(fetches, {}, targets, {.interrupted = [=] { return !(*is_waiting = true); }});
@@ -25,7 +26,8 @@ TEST_P(Queues, KeepOrderAndCopyWhatTheyAreGiven) {
   Tensor fed = Floats{1, 2};
   session().run(queue.enqueue({x, constant("a")}), {{x, fed}});
   fed.values<float>()[0] = -1;
-  session().run(queue.enqueue_many({constant({{3, 4}, {5, 6}}, kFloat), constant(Tensor(std::vector<std::string>{"b", "c"}))}));
+  session().run(
+      queue.enqueue_many({constant({{3, 4}, {5, 6}}, kFloat), constant(Tensor(std::vector<std::string>{"b", "c"}))}));
   EXPECT_EQ(number(queue.size()), 3);
   const std::vector<Tensor> batch = session().run(queue.dequeue_many(2));
   EXPECT_EQ(batch[0].to_vector<float>(), (Floats{1, 2, 3, 4}));
@@ -71,7 +73,8 @@ TEST_P(Queues, CancellingLosesNoElement) {
   const Output index = placeholder(kInt, {});
   EXPECT_FAILS(session().run(three, {}, {}, {.timeout_in_ms = 2}), kDeadlineExceeded, "timed out");
   EXPECT_FAILS(session().run(three, {}, {}, {.interrupted = [] { return true; }}), kCancelled, "interrupted");
-  EXPECT_FAILS(session().run({three[0], gather(constant({1}), later(later(index)))}, {{index, 4}}), kInvalidArgument, "4");
+  EXPECT_FAILS(session().run({three[0], gather(constant({1}), later(later(index)))}, {{index, 4}}), kInvalidArgument,
+               "4");
   EXPECT_FAILS(session().run({}, {}, {queue.enqueue({constant(9.0F)})}, {.timeout_in_ms = 2}), kDeadlineExceeded, "");
   EXPECT_EQ(number(queue.size()), 2);
   EXPECT_EQ(floats(queue.dequeue_many(2)[0]), (Floats{1, 2}));
@@ -95,7 +98,8 @@ TEST_P(Queues, ClosingAQueueEndsItsWaiters) {
 
 TEST_P(Queues, ClosingTheSessionCancelsItsRuns) {
   auto waiting = start_blocked(session(), FIFOQueue(1, {kFloat}).dequeue());
-  auto looping = start_blocked(session(), while_loop([](const Outputs& s) { return s[0]; }, [](const Outputs& s) { return s; }, {constant(true)}));
+  auto looping = start_blocked(session(), while_loop([](const Outputs& s) { return s[0]; },
+                                                     [](const Outputs& s) { return s; }, {constant(true)}));
   session().close();
   EXPECT_FAILS(waiting.get(), kCancelled, "session was closed");
   EXPECT_FAILS(looping.get(), kCancelled, "session was closed");

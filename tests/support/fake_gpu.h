@@ -14,7 +14,7 @@ struct FakeGpuCounts {
   std::atomic<std::int64_t> held_bytes = 0;
   std::atomic<std::int64_t> uploaded_bytes = 0, downloaded_bytes = 0;
   std::atomic<std::int64_t> captures = 0, replays = 0;
-  std::atomic<std::int64_t> waits = 0;  // Of the host, for an event or a stream.
+  std::atomic<std::int64_t> waits = 0;                 // Of the host, for an event or a stream.
   std::atomic<std::int64_t> side_stream_launches = 0;  // On another stream than a device's first launch.
 };
 

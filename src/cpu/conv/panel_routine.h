@@ -69,9 +69,9 @@ class PanelRoutine : public Routine {
   void gather_weights(const T* weights, Index group, Index panel, Range channels, const Grid<T>& taps) const;
 
   // Fetches `steps` rows of a packed panel in the course of a product of as many steps and `rows` rows.
-Lookahead weights_ahead(const T* upcoming, Index steps, Index rows) const;
+  Lookahead weights_ahead(const T* upcoming, Index steps, Index rows) const;
 
-const MicroKernels<T>& kernels_ = micro_kernels<T>();
+  const MicroKernels<T>& kernels_ = micro_kernels<T>();
   const Geometry geometry_;
   const FilterView filter_;
   const Panels panels_;

@@ -74,22 +74,23 @@ class Winograd final : public PanelRoutine<T> {
 
   void multiply_point(const T* inputs, const T* weights, T* products, Index tiles, Index run) const {
     Term term{};
-Lookahead lookahead;
+    Lookahead lookahead;
     MicroProduct product{.a_row_stride = pitch_,
                          .b_k_stride = panels_.width(),
                          .c_row_stride = run,
                          .terms = &term,
                          .term_count = 1,
-                         .columns = static_cast<int>(run), .lookahead = &lookahead};
+                         .columns = static_cast<int>(run),
+                         .lookahead = &lookahead};
     for (Index first = 0; first < geometry_.channels; first += kMostSteps) {
       term = {first, first * panels_.width(), std::min(kMostSteps, geometry_.channels - first)};
       product.accumulate = first > 0;
       lookahead = this->weights_ahead(weights + (first + term.k) * panels_.width(), term.k, tiles);
-this->kernels_.multiply(product, inputs, weights, products, tiles);
-}
-}
+      this->kernels_.multiply(product, inputs, weights, products, tiles);
+    }
+  }
 
-void write_outputs(const Task& task, Range filters, Tiles<const T> products) const {
+  void write_outputs(const Task& task, Range filters, Tiles<const T> products) const {
     const Geometry& g = geometry_;
     const Region& region = task.region;
     const WinogradShape& shape = tiling_.shape();
