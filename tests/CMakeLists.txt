@@ -9,6 +9,9 @@ function(headrace_test folder)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE headrace headrace_internal GTest::gmock GTest::gtest_main ${ARGN})
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  # Some tests ask for more memory than there is.
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT
+                       "ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
 endfunction()
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
