@@ -82,7 +82,7 @@ struct BasicWindow {
   std::array<Size, 2> padding{0, 0};
 };
 
-// Operands are dense and row-major unless stated. No output is empty, and only the inputs of kRegion, kGather and
+// Operands are dense and row-major unless stated. No output is empty, and only the inputs of kGather and
 // kScatter can be. Indices are int32 or int64.
 enum class KernelKind : std::uint8_t {
   // A Region over strided operands, which all have the region's shape.

@@ -111,7 +111,7 @@ Kernel reduction_kernel(MapOp op, Access input, Access output);
 struct Step {
   enum class Form : std::uint8_t {
     kSingle,
-    // A product or convolution, then a region without reductions that is its only reader. The region's operands
+    // A product or convolution, then a region without reductions that is its first reader. The region's operands
     // are all [rows, columns], as is the product with its leading axes merged; its input 0 is the product, whose
     // buffer is kUnused.
     kEpilogue,
